@@ -1,0 +1,87 @@
+// Package fault gives an error a cause, a fix and an exit code.
+package fault
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The exit codes of the command line.
+const (
+	ExitCheck = 1 // the image failed a check
+	ExitUsage = 2 // bad usage, bad or incompatible recipe, stale lock
+	ExitHost  = 3 // this host cannot do the verification
+	ExitBuild = 4 // build, registry or network failure
+)
+
+// Error is a failure that the user can act on.
+type Error struct {
+	Exit  int
+	Where string // FILE:LINE:COLUMN, when the cause is in a file
+	Cause error
+	Fix   string
+}
+
+// Check reports that the image failed a check.
+func Check(format string, args ...any) *Error { return newError(ExitCheck, format, args...) }
+
+// Usage reports a mistake in the flags, the recipe or the lock.
+func Usage(format string, args ...any) *Error { return newError(ExitUsage, format, args...) }
+
+// Host reports that this machine cannot verify an image, through no fault of the image.
+func Host(format string, args ...any) *Error { return newError(ExitHost, format, args...) }
+
+// Build reports a failure of the build, a registry or the network.
+func Build(format string, args ...any) *Error { return newError(ExitBuild, format, args...) }
+
+func newError(exit int, format string, args ...any) *Error {
+	return &Error{Exit: exit, Cause: fmt.Errorf(format, args...)}
+}
+
+// WithFix says what to do about the error.
+func (e *Error) WithFix(format string, args ...any) *Error {
+	e.Fix = fmt.Sprintf(format, args...)
+	return e
+}
+
+// At places the error at FILE:LINE:COLUMN.
+func (e *Error) At(where string) *Error {
+	e.Where = where
+	return e
+}
+
+func (e *Error) Error() string {
+	text := e.Cause.Error()
+	if e.Where != "" {
+		text = e.Where + ": " + text
+	}
+	if e.Fix != "" {
+		text += "\n  fix: " + e.Fix
+	}
+	return text
+}
+
+func (e *Error) Unwrap() error { return e.Cause }
+
+// ExitCode is the exit code for err. An error that nobody classified counts as a build failure.
+func ExitCode(err error) int {
+	if err == nil {
+		return 0
+	}
+	return List(err)[0].Exit
+}
+
+// List splits an error made with errors.Join into its faults, in order.
+func List(err error) []*Error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		var all []*Error
+		for _, part := range joined.Unwrap() {
+			all = append(all, List(part)...)
+		}
+		return all
+	}
+	if classified, ok := errors.AsType[*Error](err); ok {
+		return []*Error{classified}
+	}
+	return []*Error{{Exit: ExitBuild, Cause: err}}
+}

@@ -1,0 +1,100 @@
+// Package registry reaches container registries with Docker's credentials and the site's mirror.
+package registry
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+)
+
+const mirrorVariable = "IMGSMITH_REGISTRY_MIRROR"
+
+// Options are the settings for every request.
+func Options(ctx context.Context) []remote.Option {
+	return []remote.Option{
+		remote.WithContext(ctx),
+		remote.WithAuthFromKeychain(authn.DefaultKeychain),
+		remote.WithUserAgent("imgsmith"),
+	}
+}
+
+// Image looks up an image for a platform such as linux/amd64. Its layers are fetched when they are read.
+func Image(ctx context.Context, reference, platform string) (v1.Image, error) {
+	source, err := Mirrored(reference)
+	if err != nil {
+		return nil, err
+	}
+	wanted, err := v1.ParsePlatform(platform)
+	if err != nil {
+		return nil, err
+	}
+	image, err := remote.Image(source, append(Options(ctx), remote.WithPlatform(*wanted))...)
+	if err != nil {
+		return nil, Explain(err, "fetch", source)
+	}
+	return image, nil
+}
+
+// Mirrored parses a reference, and moves one on Docker Hub to the site's mirror if there is one.
+// The mirror is HOST[:PORT][/PREFIX], with or without a scheme.
+func Mirrored(reference string) (name.Reference, error) {
+	parsed, err := name.ParseReference(reference)
+	if err != nil {
+		return nil, fault.Usage("%q is not an image reference", reference).WithFix("write it as REGISTRY/NAME:TAG, with the name in lower case")
+	}
+	mirror := os.Getenv(mirrorVariable)
+	if mirror == "" || parsed.Context().RegistryStr() != name.DefaultRegistry {
+		return parsed, nil
+	}
+	var options []name.Option
+	mirror, plain := strings.CutPrefix(strings.TrimPrefix(mirror, "https://"), "http://")
+	if plain {
+		options = append(options, name.Insecure)
+	}
+	host, prefix, _ := strings.Cut(strings.Trim(mirror, "/"), "/")
+	server, err := name.NewRegistry(host, options...)
+	if err != nil {
+		return nil, fault.Usage("%s does not name a registry", mirrorVariable).WithFix("set it to HOST[:PORT][/PREFIX], and give credentials with docker login")
+	}
+	repository := server.Repo(prefix, parsed.Context().RepositoryStr())
+	if _, pinned := parsed.(name.Digest); pinned {
+		return repository.Digest(parsed.Identifier()), nil
+	}
+	return repository.Tag(parsed.Identifier()), nil
+}
+
+// NotFound says whether err is a registry's answer that it has no such thing.
+func NotFound(err error) bool { return status(err) == http.StatusNotFound }
+
+// Explain turns a failure to do something (a verb) with a reference into a cause and a fix.
+func Explain(err error, verb string, reference name.Reference) error {
+	failure := fault.Build("cannot %s %s: %w", verb, reference, err)
+	host := reference.Context().RegistryStr()
+	switch code := status(err); {
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		return failure.WithFix("check the name, and run docker login %s as a user who may %s it", host, verb)
+	case code == http.StatusNotFound:
+		return failure.WithFix("check the name and the tag; the image must be in the registry, not only in a local engine")
+	case host == name.DefaultRegistry:
+		return failure.WithFix("if Docker Hub is out of reach or limits you, set %s to a mirror of it", mirrorVariable)
+	default:
+		return failure.WithFix("check that %s is running and that this machine can reach it", host)
+	}
+}
+
+func status(err error) int {
+	if answer, ok := errors.AsType[*transport.Error](err); ok {
+		return answer.StatusCode
+	}
+	return 0
+}

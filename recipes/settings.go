@@ -1,0 +1,73 @@
+package recipes
+
+// Settings are the parts of a recipe that pass into the lock unchanged.
+type Settings struct {
+	Copy    []Copy            `json:"copy,omitempty"`
+	Run     []string          `json:"run,omitempty"`
+	Env     map[string]string `json:"env,omitempty"` // values may name the base's variables, as in a Dockerfile
+	Workdir string            `json:"workdir,omitempty"`
+	// Cmd and Entrypoint are in exec form. Nil keeps the base's; empty clears it.
+	Cmd        []string          `json:"cmd,omitzero"`
+	Entrypoint []string          `json:"entrypoint,omitzero"`
+	Labels     map[string]string `json:"labels,omitempty"`
+	User       User              `json:"user,omitzero"`
+	// Tags are moving tags beside the tuple tag, such as latest.
+	Tags    []string `json:"tags,omitempty"`
+	Targets Targets  `json:"targets,omitzero"`
+	Verify  Verify   `json:"verify,omitzero"`
+}
+
+// Copy brings a file or folder from beside the recipe into the image.
+type Copy struct {
+	From string `json:"from"` // relative to the recipe's folder, with forward slashes
+	To   string `json:"to"`   // absolute, or relative to the working directory
+}
+
+// User is the account that the image runs as.
+type User struct {
+	Name string `json:"name"`
+	UID  int    `json:"uid,omitempty"` // 0 lets the build choose
+}
+
+// Targets are the machines that the image must run on.
+type Targets struct {
+	GPUs   []TargetGPU `json:"gpus,omitempty"`
+	Driver string      `json:"driver,omitempty"` // the oldest: a branch (535) or a full version
+}
+
+// TargetGPU is a GPU model, or a bare architecture such as sm_90.
+type TargetGPU struct {
+	Name       string `json:"name"`
+	Capability string `json:"capability"` // compute capability, such as 9.0
+}
+
+// Verify adds to and adjusts the built-in checks.
+type Verify struct {
+	Checks []Check `json:"checks,omitempty"`
+	// Skip waives checks by ID, with a reason.
+	Skip map[string]string `json:"skip,omitempty"`
+	// Require lists the checks whose warnings count as failures.
+	Require []string `json:"require,omitempty"`
+	// RequireTargets keeps an image from passing while a target is untested.
+	RequireTargets bool          `json:"require_targets,omitempty"`
+	Fragmentation  Fragmentation `json:"fragmentation,omitzero"`
+	NCCL           NCCLLimits    `json:"nccl,omitzero"`
+}
+
+// Check is a command that must exit 0 in the image.
+type Check struct {
+	ID      string   `json:"id"`
+	Command []string `json:"command"`
+	GPU     bool     `json:"gpu,omitempty"`
+	Timeout float64  `json:"timeout,omitempty"` // seconds; 0 is the default
+}
+
+// Fragmentation turns the fragmentation probe from advice into a gate.
+type Fragmentation struct {
+	MaxWaste *float64 `json:"max_waste,omitempty"`
+}
+
+// NCCLLimits are what collective operations must achieve.
+type NCCLLimits struct {
+	MinBusBandwidth float64 `json:"min_busbw,omitempty"` // GB/s
+}

@@ -1,0 +1,106 @@
+// Package report is the result of verifying an image, as plain data.
+package report
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+// Schema is the report format that this release writes.
+const Schema = 1
+
+// Verdict sums up a report.
+type Verdict string
+
+// The verdicts.
+const (
+	Passed     Verdict = "passed"
+	Failed     Verdict = "failed"
+	Incomplete Verdict = "incomplete" // nothing failed, but a check that applies could not run
+)
+
+// Level is how much was checked.
+type Level string
+
+// The levels, from least to most.
+const (
+	Quick    Level = "quick"
+	Standard Level = "standard"
+	Full     Level = "full"
+)
+
+// Status is the outcome of one check.
+type Status string
+
+// The statuses.
+const (
+	Pass  Status = "pass"
+	Warn  Status = "warn" // works as configured, but may break elsewhere
+	Fail  Status = "fail"
+	Skip  Status = "skip"
+	Error Status = "error" // the probe crashed, hung or printed nonsense
+)
+
+// Report is the evidence about one image on one host.
+type Report struct {
+	Schema  int       `json:"schema"`
+	Verdict Verdict   `json:"verdict"`
+	Level   Level     `json:"level"`
+	Time    time.Time `json:"time"`
+	Tool    string    `json:"tool"`
+	Image   Image     `json:"image"`
+	// Tuple is what the checks saw loaded.
+	Tuple  recipes.Tuple `json:"tuple"`
+	Host   Host          `json:"host"`
+	Launch Launch        `json:"launch"`
+	// Untested lists the target GPUs and driver branches that this host is not.
+	Untested []string `json:"untested"`
+	Checks   []Check  `json:"checks"`
+}
+
+// Image identifies what was verified.
+type Image struct {
+	Reference string `json:"reference"`
+	Digest    string `json:"digest"`
+}
+
+// Host is the machine that ran the checks, as the container saw it.
+type Host struct {
+	Driver string `json:"driver"`
+	GPUs   []GPU  `json:"gpus"`
+}
+
+// GPU is one device.
+type GPU struct {
+	Name        string `json:"name"`
+	Capability  string `json:"capability"`
+	MemoryBytes int64  `json:"memory_bytes"`
+}
+
+// Launch is how the containers were started.
+type Launch struct {
+	GPUs       string   `json:"gpus,omitempty"`
+	Env        []string `json:"env,omitempty"` // names only: values may be secret
+	User       string   `json:"user,omitempty"`
+	ShmBytes   int64    `json:"shm_bytes,omitempty"`
+	Entrypoint string   `json:"entrypoint,omitempty"`
+}
+
+// Check is the outcome of one check, with the facts that it was judged on.
+type Check struct {
+	ID      string          `json:"id"`
+	Layer   string          `json:"layer"`
+	Status  Status          `json:"status"`
+	Summary string          `json:"summary"`
+	Fix     string          `json:"fix,omitempty"`
+	Seconds float64         `json:"seconds"`
+	Facts   json.RawMessage `json:"facts,omitempty"`
+}
+
+// Blesses says whether the report is enough to give the image with that digest a tuple tag.
+func (r *Report) Blesses(digest string) bool {
+	return r.Verdict == Passed && (r.Level == Standard || r.Level == Full) &&
+		len(r.Host.GPUs) > 0 && digest != "" && r.Image.Digest == digest
+}
