@@ -1,0 +1,84 @@
+// Package download brings files of known hash into the cache.
+package download
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/imgsmith/imgsmith/internal/cache"
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/progress"
+)
+
+// File is something to fetch.
+type File struct {
+	Name string
+	// Location is an absolute path, or an http(s) URL that may hold credentials.
+	Location string
+	SHA256   string
+	Size     int64 // 0 when unknown
+}
+
+// Client retries requests that fail for a passing reason, and follows the proxy variables.
+func Client() *http.Client {
+	client := retryablehttp.NewClient()
+	client.Logger = nil
+	client.RetryMax = 3
+	client.ErrorHandler = retryablehttp.PassthroughErrorHandler
+	return client.StandardClient()
+}
+
+var sharedClient = Client()
+
+// Blob returns the path of file in the cache, fetching it if need be. Bytes with another hash are not kept.
+func Blob(ctx context.Context, store *cache.Cache, file File) (string, error) {
+	digest, err := v1.NewHash("sha256:" + file.SHA256)
+	if err != nil {
+		return "", fault.Usage("%s has no valid SHA-256: %w", file.Name, err)
+	}
+	if store.Has(digest) {
+		return store.BlobPath(digest), nil
+	}
+	task := progress.Start(ctx, "download "+file.Name, file.Size)
+	_, err = store.Put(digest, func(w io.Writer) error {
+		return fetch(ctx, file, io.MultiWriter(w, progress.Counter(task)))
+	})
+	task.End(err)
+	if err != nil {
+		return "", explain(file, err)
+	}
+	return store.BlobPath(digest), nil
+}
+
+func fetch(ctx context.Context, file File, w io.Writer) error {
+	if !filepath.IsAbs(file.Location) {
+		return fetchURL(ctx, file.Location, w)
+	}
+	source, err := os.Open(file.Location)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	_, err = io.Copy(w, source)
+	return err
+}
+
+func explain(file File, err error) error {
+	if mismatch, ok := errors.AsType[*cache.MismatchError](err); ok {
+		return fault.Build("%s has the wrong hash: the lock says SHA-256 %s, but the file has %s; it was not kept",
+			file.Name, mismatch.Want.Hex, mismatch.Got.Hex).
+			WithFix("the file was damaged or replaced at its source; if you trust the new one, run imgsmith lock --upgrade-package on that package")
+	}
+	failure := fault.Build("cannot download %s: %w", file.Name, err)
+	if _, ok := errors.AsType[*os.PathError](err); ok {
+		return failure.WithFix("check that file, and that the cache's disk has room (IMGSMITH_CACHE moves the cache)")
+	}
+	return failure.WithFix("check the index, its credentials and the network, then run again; finished downloads are kept")
+}

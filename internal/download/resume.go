@@ -1,0 +1,93 @@
+package download
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// resumptions is how often a broken transfer is taken up again.
+const resumptions = 4
+
+// stallLimit is how long a server may send nothing. Caching mirrors are silent while they fetch a big wheel.
+var stallLimit = 3 * time.Minute
+
+var errStalled = errors.New("the server stopped sending")
+
+// brokenTransfer is a failure in the middle of a body, which the HTTP client cannot retry.
+type brokenTransfer struct{ error }
+
+// fetchURL copies a URL to w, and resumes where a transfer breaks off.
+func fetchURL(ctx context.Context, location string, w io.Writer) error {
+	var done int64
+	for attempt := 0; ; attempt++ {
+		n, err := fetchFrom(ctx, location, done, w)
+		done += n
+		if _, broken := errors.AsType[brokenTransfer](err); !broken || attempt == resumptions || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+func fetchFrom(ctx context.Context, location string, offset int64, w io.Writer) (int64, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(stallLimit, func() { cancel(errStalled) })
+	defer watchdog.Stop()
+
+	response, err := get(ctx, location, offset)
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	body := watchedBody{response.Body, watchdog}
+	if response.StatusCode == http.StatusOK { // the server ignored the range, if there was one
+		if _, err := io.CopyN(io.Discard, body, offset); err != nil {
+			return 0, err
+		}
+	}
+	return io.CopyBuffer(w, body, make([]byte, 256<<10))
+}
+
+// get keeps the address out of its errors, since its user or its query may be a secret.
+func get(ctx context.Context, location string, offset int64) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
+	if err != nil {
+		return nil, errors.New("its address is not a valid URL")
+	}
+	request.Header.Set("User-Agent", "imgsmith")
+	request.Header.Set("Accept-Encoding", "identity")
+	if offset > 0 {
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	}
+	response, err := sharedClient.Do(request)
+	if err != nil {
+		for wrapper := new(url.Error); errors.As(err, &wrapper); {
+			err = wrapper.Err
+		}
+		return nil, fmt.Errorf("%s: %w", request.URL.Host, err)
+	}
+	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusPartialContent {
+		response.Body.Close()
+		return nil, fmt.Errorf("%s answered %s", request.URL.Host, response.Status)
+	}
+	return response, nil
+}
+
+type watchedBody struct {
+	body     io.Reader
+	watchdog *time.Timer
+}
+
+func (b watchedBody) Read(p []byte) (int, error) {
+	n, err := b.body.Read(p)
+	b.watchdog.Reset(stallLimit)
+	if err != nil && err != io.EOF {
+		err = brokenTransfer{err}
+	}
+	return n, err
+}
