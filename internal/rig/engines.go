@@ -1,0 +1,92 @@
+package rig
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"os/exec"
+	"syscall"
+)
+
+// Docker is a private Docker engine. It has no bridge: containers need the network none or host.
+type Docker struct {
+	*daemon
+	// Host is a value for DOCKER_HOST.
+	Host string
+}
+
+// StartDocker starts an empty engine.
+func StartDocker(ctx context.Context) (*Docker, error) {
+	d, err := newDaemon("dockerd")
+	if err != nil {
+		return nil, err
+	}
+	socket := d.path("sock")
+	command := isolated("dockerd", "--config-file", d.path("config"), "--host", "unix://"+socket,
+		"--data-root", d.path("data"), "--exec-root", "/run/docker", "--pidfile", d.path("pid"),
+		"--bridge=none", "--iptables=false", "--ip6tables=false", "--ip-forward=false", "--ip-masq=false",
+		"--exec-opt", "native.cgroupdriver=cgroupfs", "--shutdown-timeout", "1")
+	if err := d.start(ctx, "{}", command, func(ctx context.Context) bool { return answersPing(ctx, socket) }); err != nil {
+		return nil, err
+	}
+	return &Docker{daemon: d, Host: "unix://" + socket}, nil
+}
+
+// BuildKit is a private buildkitd whose steps use the host's network.
+type BuildKit struct {
+	*daemon
+	// Address is a value for BUILDKIT_HOST.
+	Address string
+}
+
+// StartBuildKit starts a builder with an empty cache.
+func StartBuildKit(ctx context.Context) (*BuildKit, error) {
+	d, err := newDaemon("buildkitd")
+	if err != nil {
+		return nil, err
+	}
+	address := "unix://" + d.path("sock")
+	command := isolated("buildkitd", "--config", d.path("config"), "--addr", address, "--root", d.path("data"),
+		"--containerd-worker=false", "--oci-worker-net=host")
+	ready := func(ctx context.Context) bool {
+		return exec.CommandContext(ctx, "buildctl", "--addr", address, "debug", "workers").Run() == nil
+	}
+	if err := d.start(ctx, "", command, ready); err != nil {
+		return nil, err
+	}
+	return &BuildKit{daemon: d, Address: address}, nil
+}
+
+// isolate hides the fixed folders through which an engine would find the system's
+// containerd, or share sockets and keys with other engines.
+const isolate = `set -e
+mount --make-rprivate /
+mount -t proc proc /proc
+for folder in /run/containerd /run/docker /run/buildkit /etc/docker; do
+	mkdir -p $folder
+	mount -t tmpfs tmpfs $folder
+done
+exec "$@"`
+
+// isolated gives a command its own process and mount namespaces. However it ends,
+// the kernel then ends its containers and drops its mounts.
+func isolated(argv ...string) *exec.Cmd {
+	command := exec.Command("sh", append([]string{"-c", isolate, "sh"}, argv...)...)
+	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNS}
+	return command
+}
+
+func answersPing(ctx context.Context, socket string) bool {
+	transport := &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", socket)
+		},
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodHead, "http://docker/_ping", nil)
+	if err != nil {
+		return false
+	}
+	response, err := transport.RoundTrip(request)
+	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+}
