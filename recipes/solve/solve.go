@@ -1,0 +1,23 @@
+// Package solve chooses versions that fit together, offline, from the built-in facts.
+package solve
+
+import (
+	"errors"
+
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+// Plan is what a recipe comes to, as far as can be told without a network.
+type Plan struct {
+	Tuple recipes.Tuple `json:"tuple"`
+	Tag   string        `json:"tag"`
+	// Base is the reference of the image to start from.
+	Base string `json:"base"`
+	// MinDriver is the oldest NVIDIA driver that can run the image.
+	MinDriver string `json:"min_driver,omitempty"`
+	// Notes explain the choices, a sentence each.
+	Notes []string `json:"notes"`
+}
+
+// Solve picks the best stack that the recipe allows. A conflict is reported at the recipe's line, with the nearest thing that works.
+func Solve(recipe *recipes.Recipe) (*Plan, error) { return nil, errors.ErrUnsupported }

@@ -1,0 +1,139 @@
+package recipes
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"deps.dev/util/pypi"
+	"github.com/google/go-containerregistry/pkg/name"
+)
+
+// MaxTagLength leaves room, within a registry's 128 characters, for the "-" and 12 digits of the immutable tag.
+const MaxTagLength = 128 - 13
+
+// form is a kind of word. Recipes and locks are held to the same forms.
+type form struct {
+	name   string
+	advice string
+	valid  func(string) bool
+}
+
+func matching(pattern string) func(string) bool {
+	return regexp.MustCompile(`^(?:` + pattern + `)$`).MatchString
+}
+
+var (
+	aptForm      = form{"an apt package", "write it as NAME or NAME=VERSION, in lower case", matching(`[a-z0-9][a-z0-9+.-]*[a-z0-9+](:[a-z0-9]+)?(=[0-9][A-Za-z0-9.+:~*-]*)?`)}
+	envForm      = form{"a variable name", "use letters, digits and _, and do not start with a digit", matching(`[A-Za-z_][A-Za-z0-9_]*`)}
+	userForm     = form{"a user name", "use up to 32 lower-case letters, digits, _ and -, starting with a letter; for a number write {name: app, uid: 1000}", matching(`[a-z_][a-z0-9_-]{0,31}`)}
+	tagForm      = form{"a tag", "use up to 128 letters, digits, _, . and -, not starting with . or -", matching(`\w[\w.-]{0,127}`)}
+	suffixForm   = form{"a suffix", "use letters, digits, _, . and -, starting with a letter or a digit", matching(`[A-Za-z0-9][\w.-]*`)}
+	nameForm     = form{"an image name", "use lower-case letters and digits, separated by ., _ or -", matching(`[a-z0-9]+((\.|__?|-+)[a-z0-9]+)*`)}
+	checkForm    = form{"a check ID", "use up to 64 letters, digits, ., _ and -", matching(`[A-Za-z0-9][\w.-]{0,63}`)}
+	packageForm  = form{"a package name", "use letters, digits, ., _ and -", matching(`[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?`)}
+	driverForm   = form{"a driver version", "write a branch such as 535, or a version such as 535.104.05", matching(`\d{3,4}(\.\d{1,3}){0,2}`)}
+	lineForm     = form{"one line of text", "remove the control characters", matching(`[^\x00-\x1f\x7f]+`)}
+	sha256Form   = form{name: "a SHA-256", valid: matching(`[0-9a-f]{64}`)}
+	digestForm   = form{name: "a digest", valid: matching(`sha256:[0-9a-f]{64}`)}
+	minorForm    = form{name: "a version of two numbers", valid: matching(`\d+\.\d+`)}
+	versionForm  = form{name: "a version", valid: matching(`\d[\w.!+-]*`)}
+	wheelForm    = form{name: "a wheel's file name", valid: matching(`\w[\w.!+-]*\.whl`)}
+	programForm  = form{name: "a program's path", valid: matching(`(/\w[\w.+-]*)+`)}
+	platformForm = form{name: "a supported platform", valid: matching(`linux/amd64`)}
+
+	sourceForm = form{"a path inside the recipe's folder", "move it into that folder, and name it relative to the recipe", func(path string) bool {
+		return filepath.IsLocal(path) && lineForm.valid(path)
+	}}
+	imageForm = form{"an image reference", "write it as REGISTRY/NAME:TAG, with the name in lower case", func(reference string) bool {
+		_, err := name.ParseReference(reference)
+		return err == nil
+	}}
+	repositoryForm = form{"a repository", "write it as REGISTRY/NAME in lower case, with no scheme and no tag", func(repository string) bool {
+		_, err := name.NewRepository(repository)
+		return err == nil && !strings.Contains(repository, "//") && !strings.HasSuffix(repository, "/")
+	}}
+	// A tag of the user's must not be able to overwrite one that names a tuple, a candidate or evidence.
+	reservedTag  = matching(`(candidate-|sha256-|(cuda\d+\.\d+-)?py\d+\.\d+-).*`)
+	extraTagForm = form{"a tag of your own: imgsmith keeps tags of that shape for tuples, candidates and evidence", "choose another, such as latest, or use suffix", func(tag string) bool {
+		return !reservedTag(tag)
+	}}
+)
+
+// check reports the first value that does not have the form.
+func (f form) check(values ...string) error {
+	for _, value := range values {
+		if !f.valid(value) {
+			return fmt.Errorf("%q is not %s", withoutCredentials(value), f.name)
+		}
+	}
+	return nil
+}
+
+var userinfo = regexp.MustCompile(`://\S*@`)
+
+func withoutCredentials(text string) string { return userinfo.ReplaceAllString(text, "://") }
+
+func (l *Lock) validate() error {
+	if l.Version < 1 || len(l.Images) == 0 {
+		return errors.New("it has no version or no image")
+	}
+	for _, image := range l.Images {
+		if err := cmp.Or(image.validate(), image.Settings.validate(), validatePackages(image.Packages)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (i Image) validate() error {
+	if len(i.Tag) > MaxTagLength {
+		return fmt.Errorf("the tag is longer than %d characters", MaxTagLength)
+	}
+	return cmp.Or(
+		platformForm.check(i.Platform), tagForm.check(i.Tag), minorForm.check(i.Tuple.Python, i.Base.Glibc),
+		imageForm.check(i.Base.Image), digestForm.check(i.Base.Digest), programForm.check(i.Interpreter), aptForm.check(i.Apt...),
+	)
+}
+
+func (s Settings) validate() error {
+	problems := []error{envForm.check(slices.Sorted(maps.Keys(s.Env))...), tagForm.check(s.Tags...), extraTagForm.check(s.Tags...)}
+	if s.User != (User{}) {
+		problems = append(problems, userForm.check(s.User.Name))
+	}
+	if s.User.UID < 0 {
+		problems = append(problems, errors.New("the uid is negative"))
+	}
+	for _, entry := range s.Copy {
+		problems = append(problems, sourceForm.check(entry.From), lineForm.check(entry.To))
+	}
+	for _, check := range s.Verify.Checks {
+		problems = append(problems, checkForm.check(check.ID))
+		if len(check.Command) == 0 {
+			problems = append(problems, fmt.Errorf("the check %q has no command", check.ID))
+		}
+	}
+	return cmp.Or(problems...)
+}
+
+func validatePackages(packages []Package) error {
+	seen := map[string]bool{}
+	for _, p := range packages {
+		if err := cmp.Or(packageForm.check(p.Name), versionForm.check(p.Version), wheelForm.check(p.File), sha256Form.check(p.SHA256)); err != nil {
+			return err
+		}
+		if project, _, _ := strings.Cut(p.File, "-"); pypi.CanonPackageName(project) != p.Name {
+			return fmt.Errorf("%s is not a wheel of %s", p.File, p.Name)
+		}
+		if seen[p.Name] {
+			return fmt.Errorf("%s is listed twice", p.Name)
+		}
+		seen[p.Name] = true
+	}
+	return nil
+}
