@@ -43,6 +43,17 @@ const (
 	Error Status = "error" // the probe crashed, hung or printed nonsense
 )
 
+// Reason is why a check was skipped.
+type Reason string
+
+// The reasons. The first two make a verdict incomplete; the others do not.
+const (
+	NoGPU      Reason = "no-gpu"      // it needs a GPU, and none was asked for
+	Blocked    Reason = "blocked"     // something that it depends on is broken or missing
+	Waived     Reason = "waived"      // the recipe skips it
+	NotOffered Reason = "not-offered" // the hardware or the image has nothing for it to check
+)
+
 // Report is the evidence about one image on one host.
 type Report struct {
 	Schema  int       `json:"schema"`
@@ -93,6 +104,7 @@ type Check struct {
 	ID      string          `json:"id"`
 	Layer   string          `json:"layer"`
 	Status  Status          `json:"status"`
+	Reason  Reason          `json:"reason,omitempty"` // only with Skip
 	Summary string          `json:"summary"`
 	Fix     string          `json:"fix,omitempty"`
 	Seconds float64         `json:"seconds"`

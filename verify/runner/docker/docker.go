@@ -1,0 +1,143 @@
+// Package docker runs jobs in containers of a Docker engine.
+package docker
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/client"
+
+	engine "github.com/imgsmith/imgsmith/internal/docker"
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/verify/report"
+	"github.com/imgsmith/imgsmith/verify/runner"
+)
+
+// defaultShmBytes is enough for NCCL on any number of GPUs, which Docker's own 64 MiB is not.
+const defaultShmBytes = 1 << 30
+
+// Launch holds the options of docker run that the containers are started with.
+type Launch struct {
+	GPUs     string   // as for --gpus; empty means all
+	Env      []string // NAME=VALUE
+	User     string
+	ShmBytes int64 // 0 means 1 GiB
+	// Entrypoint is a program that is given each command as its arguments. Without one the
+	// commands run directly: the image's own entrypoint may be a server that ignores them.
+	Entrypoint *string
+}
+
+// ValidateGPUs refuses a value that docker run --gpus would refuse, or that gives no GPU.
+func ValidateGPUs(gpus string) error {
+	_, err := engine.GPURequest(gpus)
+	return err
+}
+
+type dockerRunner struct {
+	api     *client.Client
+	imageID string
+	launch  Launch
+	gpus    container.DeviceRequest
+	swept   sync.Once
+}
+
+// New returns a runner for an image that the engine has.
+func New(api *client.Client, imageID string, launch Launch) (runner.Runner, error) {
+	gpus, err := engine.GPURequest(launch.GPUs)
+	if err != nil {
+		return nil, err
+	}
+	if launch.ShmBytes < 0 {
+		return nil, fault.Usage("the size of shared memory is negative").WithFix("give --shm-size a size such as 1g")
+	}
+	for _, variable := range launch.Env {
+		if variable == "" || variable[0] == '=' {
+			return nil, fault.Usage("an environment variable has no name").WithFix("write --env NAME=VALUE")
+		}
+	}
+	launch.GPUs = cmp.Or(launch.GPUs, "all")
+	launch.ShmBytes = cmp.Or(launch.ShmBytes, defaultShmBytes)
+	return &dockerRunner{api: api, imageID: imageID, launch: launch, gpus: gpus}, nil
+}
+
+func (r *dockerRunner) Launch() report.Launch {
+	described := report.Launch{GPUs: r.launch.GPUs, User: r.launch.User, ShmBytes: r.launch.ShmBytes, Entrypoint: r.entrypoint()}
+	for _, variable := range r.launch.Env {
+		name, _, _ := strings.Cut(variable, "=")
+		described.Env = append(described.Env, name)
+	}
+	return described
+}
+
+func (r *dockerRunner) entrypoint() string {
+	if r.launch.Entrypoint == nil {
+		return ""
+	}
+	return *r.launch.Entrypoint
+}
+
+func (r *dockerRunner) Run(ctx context.Context, job runner.Job) (runner.Result, error) {
+	r.swept.Do(func() { engine.Sweep(ctx, r.api) })
+	id, err := engine.Create(ctx, r.api, r.config(job), r.hostConfig(job))
+	if err != nil {
+		return r.notStarted(ctx, err)
+	}
+	defer engine.Remove(ctx, r.api, id)
+	return r.execute(ctx, id, job)
+}
+
+func (r *dockerRunner) config(job runner.Job) *container.Config {
+	env := slices.Concat(r.launch.Env, job.Env)
+	if !job.GPU {
+		// Where nvidia is the default runtime, the image's own setting would hand out the GPUs.
+		env = append(env, "NVIDIA_VISIBLE_DEVICES=void")
+	}
+	argv := job.Argv
+	if r.entrypoint() != "" {
+		argv = append([]string{r.entrypoint()}, argv...)
+	}
+	return &container.Config{
+		Image: r.imageID, Entrypoint: argv, Env: env, User: r.launch.User,
+		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
+		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+		Labels:      engine.Lease(job.Timeout),
+	}
+}
+
+func (r *dockerRunner) hostConfig(job runner.Job) *container.HostConfig {
+	// The output is read as it comes, so the site's log driver need not get it.
+	host := &container.HostConfig{ShmSize: r.launch.ShmBytes, LogConfig: container.LogConfig{Type: "none"}}
+	if !job.Network {
+		host.NetworkMode = network.NetworkNone
+	}
+	if job.GPU {
+		host.DeviceRequests = []container.DeviceRequest{r.gpus}
+	}
+	return host
+}
+
+var (
+	commandMissing = regexp.MustCompile(`exec: .*(executable file not found|no such file or directory)|executable file .* not found`)
+	userMissing    = regexp.MustCompile(`unable to find (user|group)|no (users|groups) found`)
+	// The last two come from the toolkit: the image holds files of a driver, or a wrong NVIDIA_DRIVER_CAPABILITIES.
+	imageAtFault = regexp.MustCompile(`exec: |chdir to cwd|not a directory|file creation failed.*file exists|unsupported capabilities`)
+)
+
+// notStarted decides whether the image or the host kept a container from starting.
+func (r *dockerRunner) notStarted(ctx context.Context, err error) (runner.Result, error) {
+	switch text := err.Error(); {
+	case commandMissing.MatchString(text):
+		return runner.Result{ExitCode: runner.ExitNotFound, Stderr: []byte(text)}, nil
+	case userMissing.MatchString(text) && r.launch.User != "":
+		return runner.Result{}, fault.Usage("the image has no user %s", r.launch.User).WithFix("give --user a name that the image has, or a number")
+	case userMissing.MatchString(text) || imageAtFault.MatchString(text):
+		return runner.Result{ExitCode: runner.ExitCannotStart, Stderr: []byte(text)}, nil
+	}
+	return runner.Result{}, cmp.Or(engine.GPUFault(err), engine.Failure(ctx, "start a container", err))
+}
