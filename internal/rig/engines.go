@@ -2,8 +2,11 @@ package rig
 
 import (
 	"context"
+	_ "embed"
+	"errors"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
 	"syscall"
 )
@@ -15,16 +18,23 @@ type Docker struct {
 	Host string
 }
 
+//go:embed runc.sh
+var runcWrapper []byte
+
 // StartDocker starts an empty engine.
 func StartDocker(ctx context.Context) (*Docker, error) {
 	d, err := newDaemon("dockerd")
 	if err != nil {
 		return nil, err
 	}
+	if err := os.WriteFile(d.path("runc.sh"), runcWrapper, 0o755); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
 	socket := d.path("sock")
 	command := isolated("dockerd", "--config-file", d.path("config"), "--host", "unix://"+socket,
 		"--data-root", d.path("data"), "--exec-root", "/run/docker", "--pidfile", d.path("pid"),
-		"--bridge=none", "--iptables=false", "--ip6tables=false", "--ip-forward=false", "--ip-masq=false",
+		"--bridge=none", "--iptables=false", "--ip6tables=false", "--ip-forward=false", "--ip-masq=false", "--userland-proxy=false",
+		"--add-runtime", "rig="+d.path("runc.sh"), "--default-runtime", "rig",
 		"--exec-opt", "native.cgroupdriver=cgroupfs", "--shutdown-timeout", "1")
 	if err := d.start(ctx, "{}", command, func(ctx context.Context) bool { return answersPing(ctx, socket) }); err != nil {
 		return nil, err
