@@ -1,0 +1,64 @@
+# See docs/development.md. Every target installs what it needs.
+
+TOOLS := $(CURDIR)/.tools
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+
+export PATH := $(TOOLS)/bin:$(PATH):/usr/sbin:/sbin
+# The same settings for every build, so that tools, tests and linters share compiled packages.
+export CGO_ENABLED := 0
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+
+# The engines need root. Root keeps its own home, and so its own caches.
+ifneq ($(shell id -u),0)
+AS_ROOT := sudo --preserve-env --set-home env 'PATH=$(PATH)'
+endif
+
+GO_TEST := go test -count=1 -exec "$(AS_ROOT)"
+PACKAGES ?= ./...
+FILES = git ls-files --cached --others --exclude-standard
+
+.PHONY: build setup system test test-large lint demo bench clean
+.DELETE_ON_ERROR:
+
+build:
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/imgsmith ./cmd/imgsmith
+
+test: setup
+	$(GO_TEST) -timeout 20m $(PACKAGES)
+
+test-large: setup
+	$(GO_TEST) -timeout 90m -p 1 -tags large $(PACKAGES)
+
+lint: $(TOOLS)/bin/uv $(TOOLS)/bin/golangci-lint
+	go vet -tags large ./...
+	golangci-lint run
+	ruff check
+	ruff format --check
+	mypy $$($(FILES) '*.py' ':!*_test.py' ':!*test_*.py' ':!*testdata/*')
+	shellcheck --external-sources .ci/run $$($(FILES) '*.sh')
+
+demo bench: setup build
+	go build -o $(TOOLS)/$@ ./internal/rig/$@
+	$(AS_ROOT) $(TOOLS)/$@ bin/imgsmith "$(or $(RECIPE),examples/$@/recipe.yaml)"
+
+clean:
+	rm -rf bin .tools .carry
+
+setup: $(TOOLS)/bin/uv $(TOOLS)/bin/buildkitd
+
+system:
+	@scripts/system-packages.sh $(TOOLS)
+
+$(TOOLS)/bin/uv: tools/requirements.txt | system
+	python3 -m venv $(TOOLS)/venv
+	$(TOOLS)/venv/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	ln -sf ../venv/bin/ruff ../venv/bin/mypy ../venv/bin/uv $(@D)
+	touch $@
+
+$(TOOLS)/bin/buildkitd: tools/go.mod
+	GOBIN=$(@D) go -C $(<D) install -ldflags '-s -w' tool
+	touch $@
+
+$(TOOLS)/bin/golangci-lint: tools/lint/go.mod
+	GOBIN=$(@D) go -C $(<D) install -ldflags '-s -w' tool
+	touch $@
