@@ -82,3 +82,22 @@ func explain(file File, err error) error {
 	}
 	return failure.WithFix("check the index, its credentials and the network, then run again; finished downloads are kept")
 }
+
+// Size asks how big the file at a location is, without fetching it. Not every server says.
+func Size(ctx context.Context, location string) (size int64, known bool) {
+	if filepath.IsAbs(location) {
+		info, err := os.Stat(location)
+		if err != nil {
+			return 0, false
+		}
+		return info.Size(), true
+	}
+	ctx, cancel := context.WithTimeout(ctx, stallLimit)
+	defer cancel()
+	response, err := request(ctx, http.MethodHead, location, 0)
+	if err != nil {
+		return 0, false
+	}
+	defer response.Body.Close()
+	return response.ContentLength, response.ContentLength > 0
+}

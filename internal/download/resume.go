@@ -39,7 +39,7 @@ func fetchFrom(ctx context.Context, location string, offset int64, w io.Writer) 
 	watchdog := time.AfterFunc(stallLimit, func() { cancel(errStalled) })
 	defer watchdog.Stop()
 
-	response, err := get(ctx, location, offset)
+	response, err := request(ctx, http.MethodGet, location, offset)
 	if err != nil {
 		return 0, err
 	}
@@ -53,9 +53,9 @@ func fetchFrom(ctx context.Context, location string, offset int64, w io.Writer) 
 	return io.CopyBuffer(w, body, make([]byte, 256<<10))
 }
 
-// get keeps the address out of its errors, since its user or its query may be a secret.
-func get(ctx context.Context, location string, offset int64) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
+// request keeps the address out of its errors, since its user or its query may be a secret.
+func request(ctx context.Context, method, location string, offset int64) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, location, nil)
 	if err != nil {
 		return nil, errors.New("its address is not a valid URL")
 	}

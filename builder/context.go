@@ -1,0 +1,53 @@
+package builder
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/moby/patternmatcher"
+	"github.com/moby/patternmatcher/ignorefile"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+// readContext returns the patterns of .dockerignore, once it is sure that every copy has something to copy.
+func readContext(dir string, copies []recipes.Copy) ([]string, error) {
+	if len(copies) == 0 {
+		return nil, nil
+	}
+	ignoreFile := filepath.Join(dir, ".dockerignore")
+	ignored, err := readIgnored(ignoreFile)
+	if err != nil {
+		return nil, fault.Usage("%w", err).At(ignoreFile)
+	}
+	matcher, err := patternmatcher.New(ignored)
+	if err != nil {
+		return nil, fault.Usage("%w", err).At(ignoreFile)
+	}
+	for _, entry := range copies {
+		from := path.Clean(entry.From)
+		if matches, _ := fs.Glob(os.DirFS(dir), from); len(matches) == 0 {
+			return nil, fault.Usage("there is no %s to copy in %s", entry.From, dir).WithFix("give copy.from relative to the recipe")
+		}
+		if hidden, _ := matcher.MatchesOrParentMatches(from); hidden && !matcher.Exclusions() {
+			return nil, fault.Usage("%s cannot be copied, because it is ignored", entry.From).At(ignoreFile).WithFix("add the line !%s there", from)
+		}
+	}
+	return ignored, nil
+}
+
+func readIgnored(path string) ([]string, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return ignorefile.ReadAll(file)
+}

@@ -1,0 +1,119 @@
+package builder
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/moby/buildkit/frontend/dockerfile/shell"
+
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// driverFolders are where some clusters mount the driver, without telling the loader.
+var driverFolders = []string{"/usr/local/nvidia/lib", "/usr/local/nvidia/lib64"}
+
+var (
+	fakeDriverFolder = regexp.MustCompile(`/(stubs|compat)(/|$)`)
+	toolkitFolder    = regexp.MustCompile(`^/usr/local/cuda[^/]*/`)
+	variableOrEscape = regexp.MustCompile(`\\\$|\$\w+|\$\{\w+(:?[-+][^}]*)?\}`)
+)
+
+// imageEnv is the base's environment, then the virtual environment's, then the recipe's.
+func imageEnv(lock recipes.Image, base v1.Config, wheelLibraries []string) []string {
+	env := slices.Clone(base.Env)
+	env = set(env, "PATH", recipes.VenvPath+"/bin:"+cmp.Or(lookup(env, "PATH"), systemPath))
+	env = set(env, "VIRTUAL_ENV", recipes.VenvPath)
+	ownCUDA := len(wheelLibraries) > 0 || lock.Tuple.Torch != ""
+	env = set(env, "LD_LIBRARY_PATH", libraryPath(lookup(env, "LD_LIBRARY_PATH"), wheelLibraries, ownCUDA))
+	env = set(env, "NVIDIA_VISIBLE_DEVICES", cmp.Or(lookup(env, "NVIDIA_VISIBLE_DEVICES"), "all"))
+	env = set(env, "NVIDIA_DRIVER_CAPABILITIES", cmp.Or(lookup(env, "NVIDIA_DRIVER_CAPABILITIES"), "compute,utility"))
+	// torch asks for the user's name, which fails under a UID without an account unless USER is set.
+	baseUser, _, _ := strings.Cut(base.User, ":")
+	env = set(env, "USER", cmp.Or(lock.User.Name, lookup(env, "USER"), baseUser, "root"))
+
+	inherited := expander{inherited: slices.Clone(env), own: lock.Env}
+	for _, key := range slices.Sorted(maps.Keys(lock.Env)) {
+		value, _ := inherited.Get(key)
+		env = set(env, key, value)
+	}
+	return env
+}
+
+// libraryPath puts the wheels' CUDA libraries on the path, since CuPy finds them in no other
+// way, and takes off the folders that would shadow them or the host's driver.
+func libraryPath(inherited string, wheelLibraries []string, ownCUDA bool) string {
+	folders := slices.Concat(driverFolders, wheelLibraries)
+	for folder := range strings.SplitSeq(inherited, ":") {
+		shadows := fakeDriverFolder.MatchString(folder) || ownCUDA && toolkitFolder.MatchString(folder)
+		if folder != "" && !shadows && !slices.Contains(folders, folder) {
+			folders = append(folders, folder)
+		}
+	}
+	return strings.Join(folders, ":")
+}
+
+// libraryFolders lists the folders in which NVIDIA's wheels keep shared libraries.
+func libraryFolders(wheels []wheelLayers) []string {
+	var folders []string
+	for _, group := range wheels {
+		for _, file := range group.Contents {
+			folder, name := path.Split(file.Path)
+			if strings.Contains(folder, "/site-packages/nvidia/") && strings.HasSuffix(folder, "/lib/") && strings.Contains(name, ".so") {
+				folders = append(folders, path.Clean(folder))
+			}
+		}
+	}
+	slices.Sort(folders)
+	return slices.Compact(folders)
+}
+
+// expander resolves $NAME as a Dockerfile does, and leaves quotes and backslashes as the text they are.
+// A variable that refers to itself, as PATH often does, gets the inherited value.
+type expander struct {
+	inherited []string
+	own       map[string]string
+}
+
+func (e expander) Get(key string) (string, bool) {
+	text, isOwn := e.own[key]
+	if !isOwn {
+		value := lookup(e.inherited, key)
+		return value, value != ""
+	}
+	rest := expander{e.inherited, maps.Clone(e.own)}
+	delete(rest.own, key)
+	return variableOrEscape.ReplaceAllStringFunc(text, func(reference string) string {
+		if value, _, err := shell.NewLex('\\').ProcessWord(reference, rest); err == nil {
+			return value
+		}
+		return reference
+	}), true
+}
+
+func (e expander) Keys() []string { return slices.Sorted(maps.Keys(e.own)) }
+
+func lookup(env []string, key string) string {
+	if i := indexOf(env, key); i >= 0 {
+		return env[i][len(key)+1:]
+	}
+	return ""
+}
+
+func set(env []string, key, value string) []string {
+	if i := indexOf(env, key); i >= 0 {
+		env[i] = key + "=" + value
+		return env
+	}
+	return append(env, key+"="+value)
+}
+
+func indexOf(env []string, key string) int {
+	return slices.IndexFunc(env, func(entry string) bool { return strings.HasPrefix(entry, key+"=") })
+}

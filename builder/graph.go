@@ -1,0 +1,213 @@
+package builder
+
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/moby/buildkit/client/llb"
+
+	"github.com/imgsmith/imgsmith/internal/buildkit"
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+var (
+	//go:embed steps/apt.sh
+	aptScript string
+	//go:embed steps/account.sh
+	accountScript string
+	//go:embed steps/bytecode.py
+	bytecodeScript string
+)
+
+const (
+	contextName = "context"
+	scratchPath = "/run/imgsmith"
+)
+
+// graph turns a lock into LLB. Its methods are pure: no clock, network, disk or map order is in them.
+type graph struct {
+	lock recipes.Image
+	base v1.Config // of the image that the lock pins
+	site site
+	// ignored are the patterns of .dockerignore.
+	ignored []string
+	// contextID differs between builds, or a shared BuildKit would take one's files for the other's.
+	contextID string
+}
+
+// whole describes the entire image, with the layers from most to least stable.
+func (g graph) whole(wheels []wheelLayers, ownLock layer) llb.State {
+	return llb.Merge([]llb.State{g.afterRun(wheels), ownLock.state()})
+}
+
+// system is the base with the system packages and an empty virtual environment.
+func (g graph) system() llb.State {
+	state := g.baseImage()
+	if len(g.lock.Apt) > 0 || g.lock.AptRefreshed != "" {
+		state = state.Run(
+			script(aptScript, g.lock.Apt...),
+			llb.AddEnv("IMGSMITH_APT_REFRESHED", g.lock.AptRefreshed),
+			llb.AddMount(scratchPath+"/apt", llb.Scratch(), llb.ForceNoOutput),
+			g.site.network(nil), g.site.aptMirror(),
+			buildkit.Step("install system packages", "check the names under apt, and that the builder reaches the base's archive; "+aptMirrorVariable+" names a mirror"),
+		).Root()
+	}
+	return g.withVenv(state)
+}
+
+// systemLayers is what system adds to the base.
+func (g graph) systemLayers() llb.State { return llb.Diff(g.baseImage(), g.system()) }
+
+func (g graph) baseImage() llb.State {
+	reference := "imgsmith.local/base"
+	if parsed, err := name.ParseReference(g.lock.Base.Image); err == nil {
+		reference = parsed.Context().Name()
+	}
+	state := llb.OCILayout(reference+"@"+g.lock.Base.Digest, llb.OCIStore("", buildkit.StoreID))
+	// The steps' own tools must be found whatever the base puts on PATH.
+	return withEnv(state, g.base.Env).AddEnv("PATH", cmp.Or(lookup(g.base.Env, "PATH"), systemPath)+":/usr/sbin:/sbin")
+}
+
+// withVenv leaves out what ensurepip would seed if the lock has it too: a layer cannot uninstall.
+func (g graph) withVenv(state llb.State) llb.State {
+	command := `"$1" -m venv "$2"`
+	switch {
+	case g.locks("pip"):
+		command += " --without-pip"
+	case g.locks("setuptools"):
+		command += ` && "$2/bin/python" -m pip --isolated uninstall --quiet --yes setuptools pkg_resources`
+	}
+	return state.Run(
+		script(command, g.lock.Interpreter, recipes.VenvPath),
+		llb.AddEnv("SOURCE_DATE_EPOCH", strconv.FormatInt(fileTime.Unix(), 10)), // makes pip's bytecode hash-based
+		llb.Network(llb.NetModeNone),
+		buildkit.Step("create the virtual environment", "the base's Python needs its venv and ensurepip modules; add their package under apt"),
+	).Root()
+}
+
+func (g graph) locks(name string) bool {
+	return slices.ContainsFunc(g.lock.Packages, func(p recipes.Package) bool { return p.Name == name })
+}
+
+// bytecode compiles from the .py files alone, so that BuildKit never unpacks the gigabytes beside them.
+func (g graph) bytecode(name string, sources layer) llb.State {
+	const root = scratchPath + "/sources"
+	compiled := g.system().Run(
+		llb.Args([]string{g.lock.Interpreter, "-I", "-B", "-c", bytecodeScript, root, strconv.FormatInt(fileTime.Unix(), 10)}),
+		llb.AddMount(root, sources.state(), llb.Readonly),
+		llb.Network(llb.NetModeNone),
+		buildkit.Step("compile "+name, "check that the builder has disk space and memory"),
+	).Root()
+	return llb.Diff(g.system(), compiled)
+}
+
+// ownFiles is the user's account, working directory and copied files. It is scratch when there are none.
+func (g graph) ownFiles() llb.State {
+	state, user, workdir := g.system(), g.lock.User, workdir(g.lock, g.base)
+	if user.Name != "" {
+		uid := ""
+		if user.UID != 0 {
+			uid = strconv.Itoa(user.UID)
+		}
+		state = state.Run(script(accountScript, user.Name, uid, workdir), llb.Network(llb.NetModeNone),
+			buildkit.Step("create the user "+user.Name, "choose another name or UID; the base needs useradd, from the package passwd")).Root()
+	} else if g.lock.Workdir != "" {
+		state = state.File(llb.Mkdir(workdir, 0o755, llb.WithParents(true), llb.WithCreatedTime(fileTime)))
+	}
+	if len(g.lock.Copy) > 0 {
+		state = state.File(g.copies(workdir), buildkit.Step("copy files", "check the entries under copy, and .dockerignore"))
+	}
+	if !g.hasOwnFiles() {
+		return llb.Scratch()
+	}
+	return llb.Diff(g.system(), state)
+}
+
+func (g graph) hasOwnFiles() bool {
+	return g.lock.User.Name != "" || g.lock.Workdir != "" || len(g.lock.Copy) > 0
+}
+
+// copies is one operation, and so one layer, however many entries there are.
+func (g graph) copies(workdir string) *llb.FileAction {
+	var sources []string
+	for _, entry := range g.lock.Copy {
+		sources = append(sources, path.Clean(entry.From))
+	}
+	if slices.Contains(sources, ".") {
+		sources = nil // all of it
+	}
+	context := llb.Local(contextName, llb.FollowPaths(sources), llb.ExcludePatterns(g.ignored), llb.LocalUniqueID(g.contextID))
+	options := []llb.CopyOption{&llb.CopyInfo{FollowSymlinks: true, CopyDirContentsOnly: true, CreateDestPath: true, AllowWildcard: true}}
+	if g.lock.User.Name != "" {
+		options = append(options, llb.WithUser(g.lock.User.Name))
+	}
+	var action *llb.FileAction
+	for _, entry := range g.lock.Copy {
+		action = action.Copy(context, entry.From, destination(workdir, entry.To), options...)
+	}
+	return action
+}
+
+// destination keeps the final slash that means "into this folder".
+func destination(workdir, to string) string {
+	full := path.Clean(to)
+	if !path.IsAbs(full) {
+		full = path.Join(workdir, to)
+	}
+	if to == "" || to == "." || strings.HasSuffix(to, "/") || strings.HasSuffix(to, "/.") {
+		return strings.TrimSuffix(full, "/") + "/"
+	}
+	return full
+}
+
+// beforeRun is the merge that the run steps start from. Only they make BuildKit unpack it.
+func (g graph) beforeRun(wheels []wheelLayers) llb.State {
+	parts := []llb.State{g.system()}
+	for _, group := range wheels {
+		parts = append(parts, group.Files.state())
+		if group.hasSources() {
+			parts = append(parts, g.bytecode(group.name, group.Sources))
+		}
+	}
+	return llb.Merge(append(parts, g.ownFiles()))
+}
+
+func (g graph) afterRun(wheels []wheelLayers) llb.State {
+	env := imageEnv(g.lock, g.base, libraryFolders(wheels))
+	state := withEnv(g.beforeRun(wheels), env).Dir(workdir(g.lock, g.base))
+	for i, command := range g.lock.Run {
+		state = state.Run(
+			// -e, so that a step of several lines cannot hide a failure.
+			llb.Args([]string{"/bin/sh", "-ec", command}),
+			llb.AddEnv("USER", "root"),
+			g.site.network(env),
+			buildkit.LoudStep(fmt.Sprintf("run step %d: %s", i+1, strings.SplitN(command, "\n", 2)[0]), "mend that step under run in the recipe"),
+		).Root()
+	}
+	return state
+}
+
+// runLayers is what the run steps add.
+func (g graph) runLayers(wheels []wheelLayers) llb.State {
+	return llb.Diff(g.beforeRun(wheels), g.afterRun(wheels))
+}
+
+// script passes its arguments as arguments, so that no name from a recipe is read as shell.
+func script(text string, arguments ...string) llb.RunOption {
+	return llb.Args(append([]string{"/bin/sh", "-c", text, "sh"}, arguments...))
+}
+
+func withEnv(state llb.State, env []string) llb.State {
+	for _, entry := range env {
+		key, value, _ := strings.Cut(entry, "=")
+		state = state.AddEnv(key, value)
+	}
+	return state
+}

@@ -1,0 +1,93 @@
+package builder
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+const (
+	// maxLayers leaves room, under the engines' limit of about 125, for images built on this one.
+	maxLayers = 100
+	// fixedLayers are apt, the virtual environment, the account, the copies and the lock.
+	fixedLayers = 5
+	// bigWheel is the size from which a wheel gets a layer of its own, which images then share.
+	bigWheel = 10 << 20
+	maxPools = 8
+)
+
+// group is the wheels of one layer.
+type group struct {
+	name     string
+	packages []recipes.Package
+}
+
+func (g group) size() (total int64) {
+	for _, p := range g.packages {
+		total += p.Size
+	}
+	return total
+}
+
+// groupBudget is how many groups fit, at two layers each: files and bytecode.
+func groupBudget(baseLayers, runSteps int) (int, error) {
+	budget := (maxLayers - fixedLayers - baseLayers - runSteps) / 2
+	if budget < 1 {
+		return 0, fault.Usage("the base's %d layers and the %d run steps leave no room within the limit of %d layers", baseLayers, runSteps, maxLayers).
+			WithFix("join run steps, or use a base with fewer layers")
+	}
+	return budget, nil
+}
+
+// groupWheels gives the biggest wheels a layer each and spreads the rest over pools by the hash
+// of their names, so that adding or changing a small package changes one pool and no other layer.
+func groupWheels(packages []recipes.Package, budget int) []group {
+	pools := make([]group, min(maxPools, (budget+1)/2))
+	bySize := slices.SortedFunc(slices.Values(packages), func(a, b recipes.Package) int {
+		return cmp.Or(cmp.Compare(b.Size, a.Size), cmp.Compare(a.Name, b.Name))
+	})
+	var groups []group
+	for _, p := range bySize {
+		if p.Size >= bigWheel && len(groups) < budget-len(pools) {
+			groups = append(groups, group{p.Name, []recipes.Package{p}})
+			continue
+		}
+		pool := &pools[int(sha256.Sum256([]byte(p.Name))[0])%len(pools)]
+		pool.packages = append(pool.packages, p)
+	}
+	slices.SortFunc(groups, func(a, b group) int {
+		return cmp.Or(cmp.Compare(volatility(a.name), volatility(b.name)), cmp.Compare(a.name, b.name))
+	})
+	for _, pool := range pools {
+		if len(pool.packages) > 0 {
+			slices.SortFunc(pool.packages, func(a, b recipes.Package) int { return cmp.Compare(a.Name, b.Name) })
+			pool.name = poolName(pool.packages)
+			groups = append(groups, pool)
+		}
+	}
+	return groups
+}
+
+// volatility orders big wheels from the least often changed: an engine reuses a layer only with all below it.
+func volatility(name string) int {
+	switch {
+	case strings.HasPrefix(name, "nvidia-"):
+		return 0
+	case name == "torch" || name == "triton":
+		return 1
+	default:
+		return 2
+	}
+}
+
+func poolName(packages []recipes.Package) string {
+	if len(packages) == 1 {
+		return packages[0].Name
+	}
+	return fmt.Sprintf("%s and %d more", packages[0].Name, len(packages)-1)
+}

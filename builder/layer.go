@@ -1,0 +1,136 @@
+package builder
+
+import (
+	"archive/tar"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/klauspost/compress/gzip"
+	"github.com/moby/buildkit/client/llb"
+
+	"github.com/imgsmith/imgsmith/internal/buildkit"
+	"github.com/imgsmith/imgsmith/internal/cache"
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+// fileTime is stamped on the files that a build generates, so that their layers do not depend on the clock.
+var fileTime = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// layer is a blob in the cache, as a manifest and a config describe it.
+type layer struct {
+	Blob    v1.Descriptor
+	DiffID  v1.Hash
+	Comment string
+	// Carrier is the manifest of an image of this layer alone: BuildKit takes only whole images.
+	Carrier v1.Hash `json:",omitzero"`
+}
+
+func (l layer) state() llb.State {
+	return llb.OCILayout("imgsmith.local/layer@"+l.Carrier.String(), llb.OCIStore("", buildkit.StoreID))
+}
+
+// isStored says whether the cache still holds the layer and its carrier.
+func (l layer) isStored(store *cache.Cache) bool {
+	return store.Has(l.Blob.Digest) && (l.Carrier == v1.Hash{} || store.HasImage(l.Carrier))
+}
+
+// storeLayer keeps the tar+gzip that write produces, and its carrier. write returns the digest of the tar.
+func storeLayer(store *cache.Cache, platform v1.Platform, comment string, write func(io.Writer) (string, error)) (layer, error) {
+	made := layer{Comment: comment}
+	var err error
+	made.Blob, err = store.Put(v1.Hash{}, func(w io.Writer) error {
+		diffID, err := write(w)
+		if err == nil {
+			made.DiffID, err = v1.NewHash(diffID)
+		}
+		return err
+	})
+	if err != nil {
+		return made, err
+	}
+	made.Blob.MediaType = types.OCILayer
+	made.Carrier, err = storeImage(store, v1.ConfigFile{OS: platform.OS, Architecture: platform.Architecture}, []layer{made})
+	return made, err
+}
+
+// storeImage writes the config and the manifest for layers that are in the cache, and returns the manifest's digest.
+func storeImage(store *cache.Cache, config v1.ConfigFile, layers []layer) (v1.Hash, error) {
+	manifest := v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1}
+	config.RootFS = v1.RootFS{Type: "layers"}
+	for _, l := range layers {
+		manifest.Layers = append(manifest.Layers, l.Blob)
+		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, l.DiffID)
+	}
+	var err error
+	if manifest.Config, err = storeJSON(store, config); err != nil {
+		return v1.Hash{}, err
+	}
+	manifest.Config.MediaType = types.OCIConfigJSON
+	stored, err := storeJSON(store, manifest)
+	return stored.Digest, err
+}
+
+func storeJSON(store *cache.Cache, value any) (v1.Descriptor, error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return v1.Descriptor{}, err
+	}
+	return store.PutBytes(data)
+}
+
+// ociTypes renames Docker's layer types, which an OCI manifest may not hold. The bytes are the same.
+var ociTypes = map[types.MediaType]types.MediaType{
+	types.DockerLayer:             types.OCILayer,
+	types.DockerUncompressedLayer: types.OCIUncompressedLayer,
+}
+
+// layersOf lists an image's layers.
+func layersOf(image v1.Image, comment string) ([]layer, error) {
+	manifest, err := image.Manifest()
+	if err != nil {
+		return nil, err
+	}
+	config, err := image.ConfigFile()
+	if err != nil {
+		return nil, err
+	}
+	if len(manifest.Layers) != len(config.RootFS.DiffIDs) {
+		return nil, fmt.Errorf("the manifest has %d layers, but the config has %d", len(manifest.Layers), len(config.RootFS.DiffIDs))
+	}
+	var layers []layer
+	for i, blob := range manifest.Layers {
+		if renamed, ok := ociTypes[blob.MediaType]; ok {
+			blob.MediaType = renamed
+		}
+		bare := v1.Descriptor{MediaType: blob.MediaType, Digest: blob.Digest, Size: blob.Size}
+		layers = append(layers, layer{Blob: bare, DiffID: config.RootFS.DiffIDs[i], Comment: comment})
+	}
+	return layers, nil
+}
+
+// storeLockLayer makes the layer in which an image carries its own lock.
+func storeLockLayer(store *cache.Cache, platform v1.Platform, image recipes.Image) (layer, error) {
+	lock := recipes.Lock{Version: recipes.LockVersion, Images: []recipes.Image{image}}
+	text, err := lock.Marshal()
+	if err != nil {
+		return layer{}, err
+	}
+	return storeLayer(store, platform, "lock", func(w io.Writer) (string, error) {
+		compressed, diffID := gzip.NewWriter(w), sha256.New()
+		archive := tar.NewWriter(io.MultiWriter(compressed, diffID))
+		header := tar.Header{Name: strings.TrimPrefix(recipes.ImageLockPath, "/"), Mode: 0o644, Size: int64(len(text)), ModTime: fileTime}
+		if err := archive.WriteHeader(&header); err != nil {
+			return "", err
+		}
+		_, err := archive.Write(text)
+		err = errors.Join(err, archive.Close(), compressed.Close())
+		return fmt.Sprintf("sha256:%x", diffID.Sum(nil)), err
+	})
+}

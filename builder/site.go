@@ -1,0 +1,73 @@
+package builder
+
+import (
+	"cmp"
+	"os"
+	"strings"
+
+	"github.com/moby/buildkit/client/llb"
+	"github.com/moby/buildkit/session/secrets/secretsprovider"
+)
+
+const (
+	aptMirrorVariable = "IMGSMITH_APT_MIRROR"
+	certificatesID    = "ca-certificates"
+	certificatesPath  = scratchPath + "/ca-certificates.crt"
+)
+
+// site is how this network is left. It reaches the steps as secrets and proxy
+// settings, which enter neither a layer nor the history.
+type site struct {
+	proxy   llb.ProxyEnv
+	secrets map[string][]byte
+}
+
+func currentSite() site {
+	variable := func(name string) string { return cmp.Or(os.Getenv(name), os.Getenv(strings.ToLower(name))) }
+	s := site{
+		proxy: llb.ProxyEnv{
+			HTTPProxy: variable("HTTP_PROXY"), HTTPSProxy: variable("HTTPS_PROXY"),
+			NoProxy: variable("NO_PROXY"), AllProxy: variable("ALL_PROXY"),
+		},
+		secrets: map[string][]byte{},
+	}
+	if mirror := os.Getenv(aptMirrorVariable); mirror != "" {
+		s.secrets[aptMirrorVariable] = []byte(mirror)
+	}
+	// Behind a proxy that inspects TLS, only the host's roots let a step reach anything.
+	for _, path := range []string{os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"} {
+		if roots, err := os.ReadFile(path); err == nil && len(roots) <= secretsprovider.MaxSecretSize {
+			s.secrets[certificatesID] = roots
+			break
+		}
+	}
+	return s
+}
+
+// network gives a step the site's proxy and certificates, unless env names certificates of its own.
+func (s site) network(env []string) llb.RunOption {
+	options := runOptions{llb.WithProxy(s.proxy)}
+	if s.secrets[certificatesID] == nil {
+		return options
+	}
+	// Readable by all, because apt downloads as an unprivileged user.
+	options = append(options, llb.AddSecret(certificatesPath, llb.SecretID(certificatesID), llb.SecretFileOpt(0, 0, 0o444)))
+	for _, variable := range []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"} {
+		if lookup(env, variable) == "" {
+			options = append(options, llb.AddEnv(variable, certificatesPath))
+		}
+	}
+	return options
+}
+
+func (s site) aptMirror() llb.RunOption {
+	return llb.AddSecret(aptMirrorVariable, llb.SecretAsEnv(true), llb.SecretOptional)
+}
+
+type runOptions []llb.RunOption
+
+func (options runOptions) SetRunOption(info *llb.ExecInfo) {
+	for _, option := range options {
+		option.SetRunOption(info)
+	}
+}

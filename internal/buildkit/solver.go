@@ -1,0 +1,127 @@
+package buildkit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/containerd/containerd/v2/core/content"
+	"github.com/containerd/containerd/v2/plugins/content/local"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/moby/buildkit/client"
+	"github.com/moby/buildkit/client/llb"
+	"github.com/moby/buildkit/exporter/containerimage/exptypes"
+	"github.com/moby/buildkit/session"
+	"github.com/moby/buildkit/session/secrets/secretsprovider"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"github.com/tonistiigi/fsutil"
+
+	"github.com/imgsmith/imgsmith/internal/cache"
+)
+
+// StoreID is the name under which graphs read the cache, with llb.OCIStore.
+const StoreID = "imgsmith"
+
+// Session is what the graphs of one build can ask the client for, beside the cache's blobs.
+type Session struct {
+	Platform v1.Platform
+	Secrets  map[string][]byte
+	// Folders are the sources of llb.Local, by name.
+	Folders map[string]string
+}
+
+// Solver solves graphs whose sources and results are both in the cache.
+type Solver struct {
+	client  *client.Client
+	cache   *cache.Cache
+	session Session
+	folders map[string]fsutil.FS
+	// folderKey lets BuildKit send only what changed since these same folders were last used.
+	folderKey string
+	root      string
+	content   content.Store
+	steps     *stepTracker
+}
+
+// NewSolver prepares to solve any number of graphs, side by side.
+func NewSolver(client *client.Client, store *cache.Cache, session Session) (*Solver, error) {
+	s := &Solver{client: client, cache: store, session: session, folders: map[string]fsutil.FS{}, steps: newStepTracker()}
+	err := s.openFolders()
+	if err != nil {
+		return nil, err
+	}
+	// containerd's store locks unfinished writes only within a process, so each build
+	// keeps its own apart and shares just the finished blobs.
+	if s.root, err = os.MkdirTemp(store.Path("tmp"), "solve-"); err != nil {
+		return nil, err
+	}
+	if err := os.Symlink(store.Path("blobs"), filepath.Join(s.root, "blobs")); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if s.content, err = local.NewStore(s.root); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Solver) openFolders() error {
+	host, _ := os.Hostname() // without one the key is only less specific
+	places := map[string]string{}
+	for name, dir := range s.session.Folders {
+		dir, err := filepath.Abs(dir)
+		if err != nil {
+			return err
+		}
+		if s.folders[name], err = fsutil.NewFS(dir); err != nil {
+			return err
+		}
+		places[name] = dir
+	}
+	s.folderKey = digest.FromString(fmt.Sprint(host, places)).Encoded()
+	return nil
+}
+
+// Close removes the unfinished writes.
+func (s *Solver) Close() error { return os.RemoveAll(s.root) }
+
+// Export solves state, and returns its layers as an image in the cache.
+func (s *Solver) Export(ctx context.Context, state llb.State) (v1.Image, error) {
+	definition, err := Marshal(ctx, state, s.session.Platform)
+	if err != nil {
+		return nil, err
+	}
+	statuses, watched := make(chan *client.SolveStatus), make(chan error)
+	watcher := s.steps.watch(ctx, definition)
+	go func() { watched <- watcher.follow(statuses) }()
+	response, err := s.client.Solve(ctx, definition, s.options(), statuses)
+	if failedStep := <-watched; err != nil {
+		return nil, explain(ctx, err, failedStep)
+	}
+	manifest, err := v1.NewHash(response.ExporterResponse[exptypes.ExporterImageDigestKey])
+	if err != nil {
+		return nil, err
+	}
+	return s.cache.Image(manifest)
+}
+
+// Marshal gives the definition of state for a platform, whatever this machine's is.
+func Marshal(ctx context.Context, state llb.State, platform v1.Platform) (*llb.Definition, error) {
+	return state.Marshal(ctx, llb.Platform(ocispec.Platform{OS: platform.OS, Architecture: platform.Architecture, Variant: platform.Variant}))
+}
+
+func (s *Solver) options() client.SolveOpt {
+	return client.SolveOpt{
+		OCIStores:   map[string]content.Store{StoreID: s.content},
+		LocalMounts: s.folders,
+		SharedKey:   s.folderKey,
+		Session:     []session.Attachable{secretsprovider.FromMap(s.session.Secrets)},
+		Exports: []client.ExportEntry{{
+			Type:        client.ExporterOCI,
+			Attrs:       map[string]string{"tar": "false", "oci-mediatypes": "true", "compression": "gzip"},
+			OutputStore: s.content,
+		}},
+	}
+}

@@ -1,0 +1,148 @@
+package buildkit
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+
+	"github.com/moby/buildkit/client"
+	"github.com/moby/buildkit/client/llb"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/progress"
+)
+
+const (
+	nameKey = "llb.customname"
+	fixKey  = "imgsmith.fix"
+	loudKey = "imgsmith.loud"
+	// logTail is how many bytes of a failed step's output its error shows.
+	logTail = 2000
+)
+
+// Step names an operation for the user, and says what to do if it fails. Only then is its output shown.
+func Step(name, fix string) llb.ConstraintsOpt {
+	return llb.WithDescription(map[string]string{nameKey: name, fixKey: fix})
+}
+
+// LoudStep is a Step whose output is shown as it comes.
+func LoudStep(name, fix string) llb.ConstraintsOpt {
+	return llb.WithDescription(map[string]string{nameKey: name, fixKey: fix, loudKey: "true"})
+}
+
+// stepTracker shows each step once, though several graphs may hold it.
+type stepTracker struct{ claimed sync.Map }
+
+func newStepTracker() *stepTracker { return &stepTracker{} }
+
+type step struct {
+	name string
+	fix  string
+	loud bool
+	task progress.Task
+	log  []byte
+	// line is output that still lacks its newline.
+	line string
+}
+
+// watcher follows the named steps of one solve.
+type watcher struct {
+	ctx   context.Context
+	steps map[digest.Digest]*step
+}
+
+func (t *stepTracker) watch(ctx context.Context, definition *llb.Definition) *watcher {
+	w := &watcher{ctx: ctx, steps: map[digest.Digest]*step{}}
+	for id, metadata := range definition.Metadata {
+		if name := metadata.Description[nameKey]; name != "" {
+			if _, taken := t.claimed.LoadOrStore(id, true); !taken {
+				w.steps[id] = &step{name: name, fix: metadata.Description[fixKey], loud: metadata.Description[loudKey] != ""}
+			}
+		}
+	}
+	return w
+}
+
+// follow reads until BuildKit closes the channel, and describes the step that failed, if one did.
+func (w *watcher) follow(statuses <-chan *client.SolveStatus) error {
+	var failed *step
+	var reason string
+	for status := range statuses {
+		for _, log := range status.Logs {
+			if s := w.steps[log.Vertex]; s != nil {
+				s.write(w.ctx, log.Data)
+			}
+		}
+		for _, vertex := range status.Vertexes {
+			if s := w.steps[vertex.Digest]; s != nil {
+				s.update(w.ctx, vertex)
+				if vertex.Error != "" && failed == nil {
+					failed, reason = s, vertex.Error
+				}
+			}
+		}
+	}
+	for _, s := range w.steps {
+		s.end(context.Canceled)
+	}
+	if failed == nil {
+		return nil
+	}
+	return failed.describe(reason)
+}
+
+func (s *step) update(ctx context.Context, vertex *client.Vertex) {
+	switch {
+	case vertex.Error != "":
+		s.end(errors.New(vertex.Error))
+	case vertex.Completed != nil:
+		s.end(nil)
+	case vertex.Started != nil && s.task == nil:
+		s.task = progress.Start(ctx, s.name, 0)
+	}
+}
+
+func (s *step) end(err error) {
+	if s.task != nil {
+		s.task.End(err)
+		s.task = nil
+	}
+}
+
+func (s *step) write(ctx context.Context, data []byte) {
+	s.log = append(s.log, data...)
+	s.log = s.log[max(0, len(s.log)-logTail):]
+	if !s.loud {
+		return
+	}
+	lines := strings.Split(s.line+string(data), "\n")
+	for _, line := range lines[:len(lines)-1] {
+		progress.Note(ctx, "  | %s", line)
+	}
+	s.line = lines[len(lines)-1]
+}
+
+func (s *step) describe(reason string) error {
+	// BuildKit quotes the whole command, which for the built-in steps is a page of script.
+	if _, exit, found := strings.Cut(reason, "did not complete successfully: "); found {
+		reason = exit
+	}
+	output := ""
+	for line := range strings.Lines(progress.Printable(string(s.log))) {
+		output += "\n  | " + strings.TrimSuffix(line, "\n")
+	}
+	return fault.Build("%q failed: %s%s", s.name, reason, output).WithFix("%s", s.fix)
+}
+
+func explain(ctx context.Context, err, failedStep error) error {
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case failedStep != nil:
+		return failedStep
+	default:
+		return fault.Build("BuildKit failed: %w", err).WithFix("check that the builder is running and has disk space, then run again")
+	}
+}
