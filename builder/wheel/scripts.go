@@ -2,7 +2,6 @@ package wheel
 
 import (
 	"archive/zip"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +17,8 @@ const (
 	shebang     = "#!" + interpreter + "\n"
 )
 
+var firstLine = regexp.MustCompile(`^[^\r\n]*\r?\n?`)
+
 // asScript makes a file of .data/scripts executable, and gives it the real interpreter if it asks for one.
 func asScript(a *archive, e *entry) (*entry, error) {
 	if startsWithPlaceholder(e.member) {
@@ -25,11 +26,7 @@ func asScript(a *archive, e *entry) (*entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		script := []byte(shebang)
-		if end := bytes.IndexAny(body, "\r\n"); end >= 0 {
-			script = append(script, body[end+1:]...)
-		}
-		e = generatedEntry(script)
+		e = generatedEntry(append([]byte(shebang), body[len(firstLine.Find(body)):]...))
 	}
 	e.executable = true
 	return e, nil

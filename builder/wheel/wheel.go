@@ -59,8 +59,8 @@ func Sources(ctx context.Context, w io.Writer, wheels []Wheel, opts Options) (Co
 var (
 	// Many tiny gzip members make a layer bigger and slower to pull, so runs of small files share one.
 	forPulling = packing{spliceFrom: 64 << 10, level: 5}
-	// A layer of sources is read once and never pushed, so nothing is worth compressing.
-	forCompiling = packing{spliceFrom: 1, level: gzip.NoCompression}
+	// A layer of sources is unpacked once and never pushed, so its size hardly matters.
+	forCompiling = packing{spliceFrom: 64 << 10, level: gzip.BestSpeed}
 )
 
 func writeWheels(ctx context.Context, w io.Writer, wheels []Wheel, opts Options, keep func(layout, *entry) bool, pack packing) (Contents, error) {
