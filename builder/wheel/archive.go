@@ -20,6 +20,7 @@ type archive struct {
 	file     *os.File
 	members  []member
 	inflater *inflater
+	inMemory uint64 // the bytes that read has returned
 }
 
 // member is an entry of the zip under its clean name, which stays inside the archive's root.
@@ -103,8 +104,8 @@ func cleanName(name string) (string, error) {
 
 // read returns the whole of a small member.
 func (a *archive) read(file *zip.File) ([]byte, error) {
-	if file.UncompressedSize64 > maxInMemory {
-		return nil, overLimit(file.Name, fmt.Sprint(maxInMemory>>20, " MiB"))
+	if a.inMemory += file.UncompressedSize64; a.inMemory > maxInMemory {
+		return nil, overLimit("with "+file.Name+", the size of its metadata and Python scripts", fmt.Sprint(maxInMemory>>20, " MiB"))
 	}
 	body := bytes.NewBuffer(make([]byte, 0, file.UncompressedSize64))
 	err := a.inflater.copy(file, body, nil)

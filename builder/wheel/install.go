@@ -46,7 +46,7 @@ func (in *installation) addMembers() error {
 		if name, isData := strings.CutPrefix(m.name, dataFolder+"/"); isData {
 			err = in.addData(m, name)
 		} else if m.name != dataFolder {
-			err = in.add(path.Join(in.venv.sitePackages, m.name), fromRoot, memberEntry(m, in.record.row(m)))
+			err = in.add(path.Join(in.venv.sitePackages, m.name), fromRoot, memberEntry(m, in.record[m.name]))
 		}
 		if err != nil {
 			return err
@@ -61,7 +61,7 @@ func (in *installation) addData(m member, nameInData string) error {
 	if err != nil {
 		return err
 	}
-	e := memberEntry(m, in.record.row(m))
+	e := memberEntry(m, in.record[m.name])
 	if key == "scripts" && !m.folder {
 		if hasLauncher(in.launchers, name) {
 			return nil

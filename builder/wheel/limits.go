@@ -9,14 +9,15 @@ import (
 	"github.com/imgsmith/imgsmith/internal/fault"
 )
 
-// The limits on one wheel. torch has about 11,000 members and inflates to under 2 GiB.
+// The limits on one wheel. torch has about 12,000 members and inflates to under 2 GiB.
 const (
-	maxMembers   = 200_000
-	maxDirectory = 64 << 20 // the zip's table of contents
-	maxInMemory  = 32 << 20 // a metadata file, or a script whose #! line is rewritten
-	maxInflated  = 64 << 30
-	maxName      = 255  // Linux's NAME_MAX
-	maxPath      = 4095 // Linux's PATH_MAX, less the final NUL
+	maxMembers     = 200_000
+	maxDirectory   = 64 << 20 // the zip's table of contents
+	maxInMemory    = 32 << 20 // the metadata files that are parsed, and the scripts whose #! line is rewritten
+	maxEntryPoints = 1 << 20  // each line of a few bytes becomes a file
+	maxInflated    = 64 << 30
+	maxName        = 255  // Linux's NAME_MAX
+	maxPath        = 4095 // Linux's PATH_MAX, less the final NUL
 )
 
 var errLimit = errors.New("over the limit")

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/csv"
+	"errors"
 	"fmt"
+	"io"
 	"path"
 	"slices"
 	"strconv"
@@ -24,26 +26,29 @@ func readRecord(a *archive, distInfo string) (record, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A member that RECORD forgot gets a row too, so that uninstalling removes it.
+	rows := make(record, len(a.members))
+	for _, m := range a.members {
+		rows[m.name] = recordRow{size: strconv.FormatUint(m.UncompressedSize64, 10)}
+	}
 	reader := csv.NewReader(strings.NewReader(text))
 	reader.FieldsPerRecord, reader.LazyQuotes = -1, true
-	rows, err := reader.ReadAll()
-	if err != nil {
-		return nil, fmt.Errorf("%s/RECORD: %w", distInfo, err)
+	for {
+		fields, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return rows, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("%s/RECORD: %w", distInfo, err)
+		}
+		rows.update(append(fields, "", "")) // hash and size are optional
 	}
-	byName := make(record, len(rows))
-	for _, fields := range rows {
-		row := append(fields, "", "") // hash and size are optional
-		byName[path.Clean(strings.TrimLeft(row[0], "/"))] = recordRow{hash: row[1], size: row[2]}
-	}
-	return byName, nil
 }
 
-// row makes up a row for a member that RECORD forgot, so that uninstalling removes it too.
-func (r record) row(m member) recordRow {
-	if row, listed := r[m.name]; listed {
-		return row
+func (r record) update(fields []string) {
+	name := path.Clean(strings.TrimLeft(fields[0], "/"))
+	if _, isMember := r[name]; isMember {
+		r[name] = recordRow{hash: fields[1], size: fields[2]}
 	}
-	return recordRow{size: strconv.FormatUint(m.UncompressedSize64, 10)}
 }
 
 // installedRecord lists exactly the files installed: a row without one could uninstall another package's.

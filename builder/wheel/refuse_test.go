@@ -75,7 +75,8 @@ func TestRefusesMetadata(t *testing.T) {
 		"its name is not":            {Tag: "untagged"},
 		"twice, with different":      {Members: members{{Name: "a", Body: "1"}, {Name: "./a", Body: "2"}}},
 		"both a file and a folder":   {Members: members{{Name: "a"}, {Name: "a/"}}},
-		"RECORD is over the limit":   {Files: files{info + "RECORD": strings.Repeat("\n", maxInMemory+1)}},
+		"over the limit of 1 MiB":    script(strings.Repeat("\n", maxEntryPoints)),
+		"over the limit of 32 MiB":   {Files: files{info + "RECORD": strings.Repeat("\n", maxInMemory+1)}},
 		`"code" is not set to`:       script("code = os:getpid(),print"),
 		`"bare" is not set to`:       script("bare"),
 		"leaves its folder":          script("../pyvenv.cfg = a:b"),
@@ -137,6 +138,14 @@ func TestRefusesWhatIsNotAZip(t *testing.T) {
 
 func TestRefusesTooManyMembers(t *testing.T) {
 	wantRefusal(t, write(t, manyMembers(maxMembers)), "over the limit of 200000")
+}
+
+func TestRefusesTooManyFolders(t *testing.T) {
+	spec := manyMembers(maxMembers/100 + 1)
+	for i := range spec.Members {
+		spec.Members[i].Name += strings.Repeat("/d", 100)
+	}
+	wantRefusal(t, write(t, spec), "the number of its folders is over the limit")
 }
 
 func TestRefusesAHugeTableOfContents(t *testing.T) {

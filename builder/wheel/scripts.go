@@ -94,6 +94,9 @@ func readLaunchers(a *archive, distInfo, python string) (map[string]launcher, er
 }
 
 func parseLaunchers(text string) (map[string]launcher, error) {
+	if len(text) > maxEntryPoints {
+		return nil, overLimit("its size", fmt.Sprint(maxEntryPoints>>20, " MiB"))
+	}
 	file, err := ini.LoadSources(ini.LoadOptions{KeyValueDelimiters: "=", AllowBooleanKeys: true, IgnoreContinuation: true}, []byte(text))
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package wheel
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
 	"maps"
 	"path"
@@ -14,7 +15,13 @@ import (
 // It adds none above that root, because a layer's folder overrides the mode and type of the base's.
 func mergeTree(entries []*entry) ([]*entry, error) {
 	tree := make(map[string]*entry, len(entries))
+	added := map[string]int{} // by wheel: a few deep paths can imply millions of folders
 	put := func(e *entry) error {
+		if e.folder {
+			if added[e.wheel]++; added[e.wheel] > maxMembers {
+				return refuse(e.wheel, overLimit("the number of its folders", fmt.Sprint(maxMembers)))
+			}
+		}
 		if earlier := tree[e.path]; earlier != nil && earlier.folder != e.folder {
 			return fileAndFolder(earlier, e)
 		}
