@@ -17,7 +17,7 @@ GO_TEST := go test -count=1 -exec "$(AS_ROOT)"
 PACKAGES ?= ./...
 FILES = git ls-files --cached --others --exclude-standard
 
-.PHONY: build setup system test test-large lint demo bench clean
+.PHONY: build setup system test test-large lint demo bench gpu-pack clean
 .DELETE_ON_ERROR:
 
 build:
@@ -40,6 +40,9 @@ lint: $(TOOLS)/bin/uv $(TOOLS)/bin/golangci-lint
 demo bench: setup build
 	go build -o $(TOOLS)/$@ ./internal/rig/$@
 	$(AS_ROOT) $(TOOLS)/$@ bin/imgsmith "$(or $(RECIPE),examples/$@/recipe.yaml)"
+
+gpu-pack: setup build
+	scripts/gpu-host/pack.sh
 
 clean:
 	rm -rf bin .tools .carry

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Packs into .carry/ what a GPU machine without Docker or a network needs for run.sh.
+# Run it as `make gpu-pack`, on Debian 12. The engines are packed once; imgsmith every time.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+carry=$PWD/.carry
+part_size=58M # for machines that limit the size of an upload
+
+pack_engines() {
+	local stage=$carry/stage program
+	rm -rf "$stage"
+	mkdir -p "$stage"/{bin,lib}
+	# NVML and the driver API are found at run time, so their symbols stay unresolved.
+	CGO_ENABLED=1 CGO_CFLAGS='-O2 -w' GOBIN=$stage/bin go -C tools/nvidia install \
+		-ldflags '-s -w -extldflags=-Wl,--export-dynamic,--unresolved-symbols=ignore-in-object-files,-z,lazy' tool
+	for program in dockerd containerd containerd-shim-runc-v2 runc docker-registry buildkitd buildctl; do
+		cp "$(command -v "$program")" "$stage/bin/"
+	done
+	strip "$stage"/bin/*
+	ldd "$stage"/bin/{dockerd,containerd,runc} | awk '$2 == "=>" && $1 !~ /^lib[cm]\.so/ { print $3 }' |
+		sort -u | xargs cp -t "$stage/lib"
+	tar -C "$stage" --sort=name -c bin lib | xz --x86 --lzma2=preset=6,dict=128MiB >"$stage/engines.tar.xz"
+	split --bytes=$part_size --numeric-suffixes=1 --suffix-length=1 "$stage/engines.tar.xz" "$carry/engines.tar.xz."
+	rm -rf "$stage"
+}
+
+[[ -e $carry/engines.tar.xz.1 ]] || pack_engines
+xz --x86 --lzma2=preset=3 --stdout bin/imgsmith >"$carry/imgsmith.xz"
+du -k "$carry"/*

@@ -1,0 +1,113 @@
+#!/usr/bin/env bash
+# Runs the main job for real on a GPU machine without Docker or a network. See docs/development.md.
+#
+# Usage: run.sh [--no-gpu] OUTPUT_FOLDER [STAGE...]
+# Stages: bless verify refuse (the default), setup (which those imply), stop.
+set -euo pipefail
+
+here=$(dirname "$(realpath "$0")")
+no_gpu=()
+if [[ ${1:-} == --no-gpu ]]; then
+	no_gpu=(--no-gpu)
+	shift
+fi
+if (($# == 0)) || ((EUID != 0)); then
+	echo "usage, as root: $0 [--no-gpu] OUTPUT_FOLDER [setup|bless|verify|refuse|stop]..." >&2
+	exit 2
+fi
+output=$(realpath -m "$1")
+shift
+(($#)) || set -- bless verify refuse
+
+work=${GPU_HOST_WORK:-/var/tmp}/imgsmith-gpu-host
+python=${GPU_HOST_PYTHON:-python3}
+registry=127.0.0.1:${GPU_HOST_PORT:-5959}
+# The mistake of a developer whose machine has eight GPUs. Nothing but a GPU can tell that it is one.
+fault=${GPU_HOST_FAULT:-CUDA_VISIBLE_DEVICES=7}
+read -ra packages <<<"${GPU_HOST_PACKAGES:-torch cupy}"
+
+export PATH=$work/bin:$PATH:/usr/sbin:/sbin
+export DOCKER_HOST=unix://$work/docker.sock BUILDKIT_HOST=unix://$work/buildkit.sock
+export IMGSMITH_CACHE=$work/cache IMGSMITH_REGISTRY_MIRROR=$registry PYTHONDONTWRITEBYTECODE=1
+unset DOCKER_CONTEXT
+
+# shellcheck source=scripts/gpu-host/setup.sh
+source "$here/setup.sh"
+
+say() { printf '[%4d s] %s\n' "$SECONDS" "$*" >&2; }
+
+timed() {
+	local start=$SECONDS
+	say "$*"
+	"$@"
+	say "$1 took $((SECONDS - start)) s"
+}
+
+# write_recipe NAME makes a recipe of the installed stack, with a repository that has never been used.
+write_recipe() {
+	repository=$registry/$1-$(date +%s)
+	recipe=$work/$1.yaml
+	rm -f "$work/$1.lock"
+	cat "$work/stack.yaml" - >"$recipe" <<-END
+		name: $1
+		repository: $repository
+	END
+}
+
+bless() {
+	write_recipe stack
+	rm -f "$work/published"
+	imgsmith lock "$recipe"
+	cp "$work/stack.lock" "$output/"
+	local reference
+	reference=$(imgsmith build "$recipe" --locked --push "${no_gpu[@]}" --report "$output/build.json")
+	if ((${#no_gpu[@]})); then
+		"$python" "$here/expect.py" candidate "$reference" >"$work/published"
+	else
+		"$python" "$here/expect.py" blessed "$reference" "$work/stack.lock" >"$work/published"
+	fi
+}
+
+verify() {
+	local tag
+	tag=$(cat "$work/published")
+	imgsmith verify "$tag" "${no_gpu[@]}" --report "$output/verify.json"
+}
+
+refuse() {
+	write_recipe faulty
+	echo "env: {${fault%%=*}: \"${fault#*=}\"}" >>"$recipe"
+	imgsmith build "$recipe" --no-gpu --report "$output/faulty-no-gpu.json"
+	if ((${#no_gpu[@]} == 0)); then
+		local status=0
+		imgsmith build "$recipe" --push --report "$output/faulty.json" || status=$?
+		say "the faulty recipe exited $status, and must exit 1"
+		((status == 1))
+	fi
+	"$python" "$here/expect.py" empty "$repository" "$work/registry"
+}
+
+# main goes on after a failed stage, to learn the most from one visit to the machine.
+main() {
+	local stage failed=()
+	[[ $* == stop ]] || timed setup
+	for stage; do
+		case $stage in
+		setup) ;;
+		bless | verify | refuse | stop)
+			# A job, because a function called as a condition would ignore its own failures.
+			timed "$stage" &
+			wait $! || failed+=("$stage")
+			;;
+		*) failed+=("$stage (no such stage)") ;;
+		esac
+	done
+	say "failed stages: ${failed[*]:-none}"
+	((${#failed[@]} == 0))
+}
+
+keep_engine_logs() { tail -n 200 "$work"/*.log >"$output/engines.log" 2>&1 || true; }
+
+mkdir -p "$work"/{bin,lib,cdi} "$output"
+trap keep_engine_logs EXIT
+main "$@" 2>&1 | tee "$output/run.log"
