@@ -1,6 +1,150 @@
 package recipes
 
-import "errors"
+import (
+	"cmp"
+	"errors"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 
-// Load reads a recipe.
-func Load(path string) (*Recipe, error) { return nil, errors.ErrUnsupported }
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+)
+
+// Load reads a recipe and the requirements files that it names.
+// It reports all their problems together, each with its file, line and fix.
+func Load(path string) (*Recipe, error) {
+	text, err := readText(path, maxRecipeBytes)
+	if err != nil {
+		return nil, fault.Usage("cannot read the recipe: %w", err).At(path + ":1:1").
+			WithFix("name a recipe file, such as recipe.yaml; keep long lists and scripts in files beside it")
+	}
+	root, err := parseYAML(path, text)
+	if err != nil {
+		return nil, err
+	}
+	d := &decoder{recipe: &Recipe{Path: path, places: map[string]string{}}}
+	d.recipe.Indexes = []Index{{URL: DefaultIndex}}
+	d.fields(root, "", d.recipeKeys())
+	if len(d.problems) > 0 {
+		return nil, errors.Join(d.problems...)
+	}
+	d.recipe.Name = cmp.Or(d.recipe.Name, folderName(path))
+	d.recipe.Indexes = d.pip.indexes(d.recipe.Indexes)
+	return d.recipe, nil
+}
+
+func (d *decoder) recipeKeys() keys {
+	r := d.recipe
+	return keys{
+		"version":      d.formatVersion,
+		"name":         d.set(&r.Name, nameForm),
+		"repository":   d.set(&r.Repository, repositoryForm),
+		"suffix":       d.set(&r.Suffix, suffixForm),
+		"tags":         d.collect(&r.Tags, tagForm, extraTagForm),
+		"cuda":         d.version("cuda", &r.CUDA),
+		"python":       d.version("python", &r.Python),
+		"torch":        d.version("torch", &r.Torch),
+		"cupy":         d.version("cupy", &r.CuPy),
+		"nccl":         d.nccl,
+		"targets":      d.targets,
+		"base":         d.base,
+		"apt":          split(" ,\n", d.collect(&r.Apt, aptForm)),
+		"pip":          each(d.pipEntry),
+		"requirements": each(d.requirementsEntry),
+		"indexes":      d.indexes,
+		"find_links":   each(d.findLinksEntry),
+		"copy":         each(d.copy),
+		"run":          d.collect(&r.Run),
+		"env":          d.pairs(&r.Env, envForm),
+		"labels":       d.pairs(&r.Labels, lineForm),
+		"workdir":      d.set(&r.Workdir, lineForm),
+		"cmd":          d.command(&r.Cmd),
+		"entrypoint":   d.command(&r.Entrypoint),
+		"user":         d.user,
+		"verify":       d.verify,
+
+		"matrix": nil, "platform": nil, "tensorflow": nil, "project": nil, "build": nil, "secrets": nil, "ssh": nil,
+	}
+}
+
+var notInNames = regexp.MustCompile(`[^a-z0-9._-]+|[._-]{2,}`)
+
+func folderName(recipePath string) string {
+	absolute, _ := filepath.Abs(recipePath)
+	name := strings.Trim(notInNames.ReplaceAllString(strings.ToLower(filepath.Base(filepath.Dir(absolute))), "-"), "._-")
+	if !nameForm.valid(name) {
+		return "image"
+	}
+	return name
+}
+
+func (d *decoder) formatVersion(n *node) {
+	if n.text != "1" && n.text != "1.0" {
+		d.fail(n.where, "the recipe's format is %q, and this release reads format 1", n.text).
+			fix("version is that of the format, not of your image: remove it, or upgrade imgsmith")
+	}
+}
+
+func (d *decoder) version(key string, target *string) func(*node) {
+	return func(n *node) {
+		text, ok := d.text(n)
+		if !ok {
+			return
+		}
+		// For pip, ==2.1 is 2.1.0 and not the newest 2.1.x.
+		if key == "torch" || key == "cupy" {
+			text = pipMinor.ReplaceAllString(text, "$1.0$2")
+		}
+		parsed, err := versions.ParseRange(text)
+		switch {
+		case err != nil:
+			d.fail(n.where, "cannot read %s: %q: %w", key, text, err).fix(`write a version such as 2.8, a range such as ">=2.6,<3", or latest`)
+		case parsed.Local != "" && key != "torch":
+			d.fail(n.where, "%s has no builds such as +%s", key, parsed.Local).fix("remove the + and what follows it")
+		case key == "python" && parsed.Named() != versions.Minor(parsed.Named()):
+			d.fail(n.where, "Python comes from the base's packages, so its patch number cannot be chosen").fix("write python: %s", versions.Minor(parsed.Named()))
+		}
+		*target = parsed.String()
+	}
+}
+
+var pipMinor = regexp.MustCompile(`^(== *\d+\.\d+)($|\+)`)
+
+func (d *decoder) nccl(n *node) {
+	version := d.version("nccl", &d.recipe.NCCL)
+	if n.kind != mapping {
+		version(n)
+		return
+	}
+	d.fields(n, "nccl.", keys{"version": version, "override": func(n *node) {
+		var override bool
+		if d.flag(&override)(n); override {
+			d.fail(n.where, "nccl.override is not supported by this release").fix("remove it, and choose a torch that pins the NCCL you want")
+		}
+	}})
+}
+
+var flavors = []string{"base", "runtime", "devel"}
+
+func (d *decoder) base(n *node) {
+	base := &d.recipe.Base
+	flavor := func(n *node) {
+		if base.Flavor = strings.ToLower(n.text); !slices.Contains(flavors, base.Flavor) {
+			d.fail(n.where, "%q is not a flavor of nvidia/cuda", n.text).fix("%s", suggest(n.text, flavors))
+		}
+	}
+	if n.kind == scalar {
+		d.fail(n.where, "base takes keys, not a single value").fix("write base: {image: REFERENCE} or base: {flavor: devel}")
+		return
+	}
+	d.fields(n, "base.", keys{"image": d.set(&base.Image, imageForm), "flavor": flavor, "os": d.set(&base.OS), "cudnn": d.flag(&base.CuDNN)})
+	base.OS = strings.NewReplacer(" ", "", "-", "", ":", "").Replace(strings.ToLower(base.OS))
+	switch {
+	case base.Image != "" && *base != BaseChoice{Image: base.Image}:
+		d.fail(n.where, "base.image cannot be combined with flavor, os or cudnn, which choose among nvidia/cuda's tags").fix("remove either")
+	case base.CuDNN && base.Flavor == "base":
+		d.fail(d.recipe.Where("base.cudnn"), "nvidia/cuda's base flavor has no cuDNN").fix("use flavor: runtime; torch brings its own cuDNN")
+	}
+}

@@ -1,0 +1,173 @@
+package recipes
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agext/levenshtein"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+)
+
+const maxProblems = 50
+
+// decoder fills a recipe from YAML nodes. It goes on after a problem, so that all are reported together.
+type decoder struct {
+	recipe   *Recipe
+	problems []error
+	pip      pipState
+}
+
+// keys maps the keys that a mapping may have to their readers. A nil reader marks a reserved key.
+type keys map[string]func(*node)
+
+// problem is a fault that has been recorded, and waits for its fix.
+type problem struct{ fault *fault.Error }
+
+func (p problem) fix(format string, args ...any) { p.fault.Fix = fmt.Sprintf(format, args...) }
+
+func (d *decoder) fail(where, format string, args ...any) problem {
+	failure := fault.Usage(format, args...).At(where)
+	if len(d.problems) < maxProblems {
+		d.problems = append(d.problems, failure)
+	}
+	return problem{failure}
+}
+
+func (d *decoder) expect(n *node, want kind, example string) bool {
+	if n.kind != want {
+		d.fail(n.where, "expected %s here, but found %s", want, n.kind).fix("%s", example)
+	}
+	return n.kind == want
+}
+
+// fields reads a mapping whose keys have the prefix, such as "base.". A key without a value counts as absent.
+func (d *decoder) fields(n *node, prefix string, known keys) {
+	names := slices.Sorted(maps.Keys(known))
+	names = slices.DeleteFunc(names, func(name string) bool { return known[name] == nil })
+	if !d.expect(n, mapping, "write KEY: VALUE, with a space after the colon; the keys here are "+strings.Join(names, ", ")) {
+		return
+	}
+	for _, e := range n.entries {
+		key := prefix + e.key.text
+		switch read, exists := known[e.key.text]; {
+		case !exists:
+			d.fail(e.key.where, "unknown key %q", withoutCredentials(key)).fix("%s", suggest(e.key.text, names))
+		case read == nil:
+			d.fail(e.key.where, "%s is not supported by this release", key).fix("remove it")
+		case e.value.kind != nothing:
+			d.recipe.places[key] = e.value.where
+			read(e.value)
+		}
+	}
+}
+
+// synonyms are what other tools call our keys.
+var synonyms = map[string]string{
+	"pytorch": "torch", "environment": "env", "command": "cmd", "packages": "pip", "dependencies": "pip",
+	"from": "base", "image": "base", "index_url": "indexes", "registry": "repository", "repo": "repository",
+	"gpu": "targets", "gpus": "targets", "driver": "targets", "cudnn": "base", "os": "base", "checks": "verify",
+}
+
+func suggest(word string, choices []string) string {
+	word = strings.ToLower(word)
+	if near := nearest(strings.TrimSuffix(word, "_version"), choices); near != "" {
+		return "did you mean " + near + "?"
+	}
+	if slices.Contains(choices, synonyms[word]) {
+		return "did you mean " + synonyms[word] + "?"
+	}
+	return "use one of " + strings.Join(choices, ", ")
+}
+
+// nearest is the choice that word is most likely a slip for, if there is one.
+func nearest(word string, choices []string) (best string) {
+	limit := min(3, (len(word)+1)/2)
+	for _, choice := range choices {
+		if distance := levenshtein.Distance(strings.ToLower(word), strings.ToLower(choice), nil); distance <= limit {
+			best, limit = choice, distance-1
+		}
+	}
+	return best
+}
+
+// each reads a list, or a single value that stands for a list of one.
+func each(read func(*node)) func(*node) {
+	return func(n *node) {
+		if n.kind != list {
+			read(n)
+		}
+		for _, item := range n.items {
+			if item.kind != nothing {
+				read(item)
+			}
+		}
+	}
+}
+
+// text reads a scalar that must have the forms.
+func (d *decoder) text(n *node, forms ...form) (string, bool) {
+	if !d.expect(n, scalar, "write one value, in quotes if it holds a colon, a comma or brackets") {
+		return "", false
+	}
+	if strings.ContainsAny(n.text, "\x00\uFFFD") {
+		d.fail(n.where, "this value holds bytes that are not text").fix("save the file as UTF-8")
+		return "", false
+	}
+	for _, f := range forms {
+		if err := f.check(n.text); err != nil {
+			d.fail(n.where, "%w", err).fix("%s", f.advice)
+			return "", false
+		}
+	}
+	return n.text, true
+}
+
+func (d *decoder) set(target *string, forms ...form) func(*node) {
+	return func(n *node) { *target, _ = d.text(n, forms...) }
+}
+
+func (d *decoder) collect(target *[]string, forms ...form) func(*node) {
+	return each(func(n *node) {
+		if text, ok := d.text(n, forms...); ok {
+			*target = append(*target, text)
+		}
+	})
+}
+
+func (d *decoder) flag(target *bool) func(*node) {
+	return func(n *node) {
+		switch strings.ToLower(n.text) {
+		case "true", "yes", "on":
+			*target = true
+		case "false", "no", "off":
+			*target = false
+		default:
+			d.fail(n.where, "%q is neither true nor false", n.text).fix("write true or false")
+		}
+	}
+}
+
+func (d *decoder) number(n *node, low, high float64, advice string) float64 {
+	value, err := strconv.ParseFloat(n.text, 64)
+	if err != nil || math.IsNaN(value) || value < low || value > high {
+		d.fail(n.where, "%q is not a number that can be used here", n.text).fix("%s", advice)
+	}
+	return value
+}
+
+// split makes a scalar of each word of a scalar, for lists that people also write on one line.
+func split(separators string, read func(*node)) func(*node) {
+	return each(func(n *node) {
+		if n.kind != scalar {
+			read(n)
+		}
+		for word := range strings.FieldsFuncSeq(n.text, func(c rune) bool { return strings.ContainsRune(separators, c) }) {
+			read(&node{kind: scalar, where: n.where, text: strings.TrimSpace(word)})
+		}
+	})
+}

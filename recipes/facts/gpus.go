@@ -1,0 +1,66 @@
+package facts
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// GPU is a model of card, or a bare architecture.
+type GPU struct {
+	Name       string
+	Aliases    []string // mostly the names that the driver reports
+	Capability string
+	GeForce    bool
+	// FirstBranch is the earliest driver branch seen to name it. An earlier one may work.
+	FirstBranch string
+}
+
+// GPUs lists the known models.
+func GPUs() []GPU { return gpus() }
+
+var gpus = table("gpus.csv", func(r row) GPU {
+	return GPU{
+		Name: r["gpu"], Aliases: strings.FieldsFunc(r["aliases"], func(c rune) bool { return c == '|' }),
+		Capability: r["compute_capability"], GeForce: r["kind"] == "consumer", FirstBranch: r["first_driver_branch"],
+	}
+})
+
+var (
+	architecture = regexp.MustCompile(`^(?:(?:sm|compute)[_ -]?(\d{1,2})\.?(\d)[af]?|(\d{1,2})\.(\d))$`)
+	// decoration is what a name may carry without naming another chip.
+	decoration = regexp.MustCompile(`nvidia|geforce|tesla|generation|\b(\d+ ?gb|sxm\d?|pcie|hbm\d?e?|nvl)\b|[^a-z0-9]`)
+	edition    = regexp.MustCompile(`(ti|super|laptopgpu)+$`)
+)
+
+// FindGPU looks up a card as people and drivers spell it (rtx4090, NVIDIA H100 80GB HBM3), or an architecture (sm_90, 9.0).
+func FindGPU(name string) (GPU, bool) {
+	name = strings.ToLower(strings.TrimSpace(name))
+	if digits := architecture.FindStringSubmatch(name); digits != nil {
+		major, minor := digits[1]+digits[3], digits[2]+digits[4]
+		return GPU{Name: "sm_" + major + minor, Capability: major + "." + minor}, true
+	}
+	key := essence(name)
+	if gpu, found := withEssence(key); found {
+		return gpu, true
+	}
+	// The Ti, Super and laptop editions of a GeForce card have its compute capability.
+	key = edition.ReplaceAllString(strings.TrimPrefix(key, "rtx"), "")
+	for _, series := range []string{"rtx", ""} {
+		if gpu, found := withEssence(series + key); found && gpu.GeForce {
+			return gpu, true
+		}
+	}
+	return withEssence("rtx" + key)
+}
+
+func withEssence(key string) (GPU, bool) {
+	for _, gpu := range gpus() {
+		if essence(gpu.Name) == key || slices.ContainsFunc(gpu.Aliases, func(alias string) bool { return essence(alias) == key }) {
+			return gpu, true
+		}
+	}
+	return GPU{}, false
+}
+
+func essence(name string) string { return decoration.ReplaceAllString(strings.ToLower(name), "") }

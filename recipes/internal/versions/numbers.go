@@ -1,0 +1,94 @@
+// Package versions compares the dotted numbers of the facts, and reads the version ranges of recipes.
+package versions
+
+import (
+	"cmp"
+	"regexp"
+	"strconv"
+	"strings"
+
+	pep440 "github.com/aquasecurity/go-pep440-version"
+)
+
+// Compare orders dotted numbers of any length, such as 3.10 and 525.60.13. A missing part is 0.
+func Compare(a, b string) int {
+	for a != "" || b != "" {
+		var x, y string
+		x, a, _ = strings.Cut(a, ".")
+		y, b, _ = strings.Cut(b, ".")
+		if order := cmp.Compare(number(x), number(y)); order != 0 {
+			return order
+		}
+	}
+	return 0
+}
+
+// number is the value of the leading digits, so that 0rc1 is 0.
+func number(part string) int {
+	n := 0
+	for i := 0; i < len(part) && '0' <= part[i] && part[i] <= '9'; i++ {
+		n = n*10 + int(part[i]-'0')
+	}
+	return n
+}
+
+// Between says whether low <= version <= high.
+func Between(version, low, high string) bool {
+	return Compare(low, version) <= 0 && Compare(version, high) <= 0
+}
+
+// Major is 12 for 12.8.1.
+func Major(version string) string { return Prefix(version, 1) }
+
+// Minor is 12.8 for 12.8.1.
+func Minor(version string) string { return Prefix(version, 2) }
+
+// Prefix keeps the first n parts of a version.
+func Prefix(version string, n int) string {
+	for i := range len(version) {
+		if version[i] == '.' {
+			if n--; n == 0 {
+				return version[:i]
+			}
+		}
+	}
+	return version
+}
+
+// Next adds one to the last part: 2.9 follows 2.8.
+func Next(version string) string {
+	start := strings.LastIndex(version, ".") + 1
+	return version[:start] + strconv.Itoa(number(version[start:])+1)
+}
+
+// Split separates 2.8.0+cu128 into its public and its local part.
+func Split(version string) (public, local string) {
+	public, local, _ = strings.Cut(version, "+")
+	return public, local
+}
+
+var cudaVariant = regexp.MustCompile(`^cu(\d\d)(\d)$`)
+
+// CUDAOf is 12.8 for the variant cu128, and empty for one that names no CUDA.
+func CUDAOf(variant string) string {
+	if digits := cudaVariant.FindStringSubmatch(variant); digits != nil {
+		return digits[1] + "." + digits[2]
+	}
+	return ""
+}
+
+// Variant is cu128 for CUDA 12.8.1.
+func Variant(cuda string) string { return "cu" + strings.ReplaceAll(Minor(cuda), ".", "") }
+
+// Satisfies says whether a Python package's version meets a specifier of pip's. Every version meets an empty one.
+func Satisfies(version, specifier string) bool {
+	if specifier == "" {
+		return true
+	}
+	parsed, err := pep440.Parse(version)
+	if err != nil {
+		return false
+	}
+	specifiers, err := pep440.NewSpecifiers(specifier)
+	return err == nil && specifiers.Check(parsed)
+}

@@ -1,0 +1,182 @@
+package recipes
+
+import (
+	"cmp"
+	"math"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/imgsmith/imgsmith/recipes/facts"
+)
+
+func (d *decoder) copy(n *node) {
+	var entry Copy
+	from := func(n *node) {
+		if text, ok := d.text(n, lineForm); ok {
+			entry.From, _ = d.text(&node{kind: scalar, where: n.where, text: path.Clean(slashed(text))}, sourceForm)
+		}
+	}
+	before := len(d.problems)
+	if n.kind == scalar {
+		from(n)
+	} else {
+		d.fields(n, "copy.", keys{"from": from, "to": d.set(&entry.To, lineForm)})
+	}
+	if entry.From == "" && len(d.problems) == before {
+		d.fail(n.where, "this copy has no from").fix("write {from: src, to: /app/src}")
+	}
+	entry.To = cmp.Or(entry.To, entry.From)
+	d.recipe.Copy = append(d.recipe.Copy, entry)
+}
+
+// slashed accepts a path as it is typed on Windows.
+func slashed(path string) string { return strings.ReplaceAll(path, `\`, "/") }
+
+// pairs reads a mapping, or a list of NAME=VALUE as Compose files have.
+func (d *decoder) pairs(target *map[string]string, nameForm form) func(*node) {
+	add := func(key, value *node) {
+		name, ok := d.text(key, nameForm)
+		if *target == nil {
+			*target = map[string]string{}
+		}
+		if (*target)[name] = ""; ok && value.kind != nothing {
+			(*target)[name], _ = d.text(value)
+		}
+	}
+	return each(func(n *node) {
+		if name, value, found := strings.Cut(n.text, "="); found {
+			add(&node{kind: scalar, where: n.where, text: name}, &node{kind: scalar, where: n.where, text: value})
+		} else if d.expect(n, mapping, "write NAME: VALUE") {
+			for _, e := range n.entries {
+				add(e.key, e.value)
+			}
+		}
+	})
+}
+
+// command reads exec form from a list and shell form from a single value, as a Dockerfile does.
+func (d *decoder) command(target *[]string) func(*node) {
+	return func(n *node) {
+		*target = []string{}
+		if n.kind == scalar {
+			if n.text == "" {
+				return
+			}
+			*target = []string{"/bin/sh", "-c"}
+		}
+		if slices.ContainsFunc(n.items, func(item *node) bool { return item.kind == nothing }) {
+			d.fail(n.where, "YAML reads one of these arguments as no value").fix("put quotes around it")
+		}
+		d.collect(target)(n)
+	}
+}
+
+func (d *decoder) user(n *node) {
+	user := &d.recipe.User
+	if n.kind == scalar {
+		d.set(&user.Name, userForm)(n)
+		return
+	}
+	const advice = "use a whole number from 1 to 2147483647, such as 1000"
+	before := len(d.problems)
+	d.fields(n, "user.", keys{"name": d.set(&user.Name, userForm), "uid": func(n *node) {
+		user.UID = int(d.number(n, 0, math.MaxInt32, advice))
+	}})
+	switch uid, stated := d.recipe.places["user.uid"]; {
+	case len(d.problems) > before:
+	case user.Name == "":
+		d.fail(n.where, "the user has no name").fix("write {name: app, uid: 1000}")
+	case stated && (user.UID == 0) != (user.Name == "root"):
+		d.fail(uid, "uid 0 belongs to root, and root has no other").fix("remove the uid, or change the name")
+	}
+}
+
+func (d *decoder) targets(n *node) {
+	driver := func(n *node) {
+		branch := *n
+		branch.text = strings.TrimLeft(n.text, "rRv")
+		d.set(&d.recipe.Targets.Driver, driverForm)(&branch)
+	}
+	d.fields(n, "targets.", keys{"gpus": split(",", d.gpu), "driver": driver})
+}
+
+func (d *decoder) gpu(n *node) {
+	name, ok := d.text(n)
+	if !ok {
+		return
+	}
+	gpu, found := facts.FindGPU(name)
+	if !found {
+		var names []string
+		for _, known := range facts.GPUs() {
+			names = append(names, known.Name)
+		}
+		fix := "name its architecture, such as sm_90; nvidia-smi --query-gpu=compute_cap --format=csv shows it"
+		if near := nearest(name, names); near != "" {
+			fix = "did you mean " + near + "? If not, " + fix
+		}
+		d.fail(n.where, "unknown GPU %q", name).fix("%s", fix)
+		return
+	}
+	if target := (TargetGPU{Name: gpu.Name, Capability: gpu.Capability}); !slices.Contains(d.recipe.Targets.GPUs, target) {
+		d.recipe.Targets.GPUs = append(d.recipe.Targets.GPUs, target)
+		d.recipe.places["targets.gpus."+gpu.Name] = n.where
+	}
+}
+
+func (d *decoder) verify(n *node) {
+	verify := &d.recipe.Verify
+	d.fields(n, "verify.", keys{
+		"checks":          each(d.check),
+		"skip":            d.skip,
+		"require":         d.collect(&verify.Require, checkForm),
+		"require_targets": d.flag(&verify.RequireTargets),
+		"fragmentation": func(n *node) {
+			d.fields(n, "verify.fragmentation.", keys{"max_waste": func(n *node) {
+				verify.Fragmentation.MaxWaste = new(d.number(n, 0, 1, "write a fraction from 0 to 1, such as 0.3"))
+			}})
+		},
+		"nccl": func(n *node) {
+			d.fields(n, "verify.nccl.", keys{"min_busbw": func(n *node) {
+				verify.NCCL.MinBusBandwidth = d.number(n, 0, math.MaxFloat64, "write GB/s without the unit, such as 100")
+			}})
+		},
+	})
+}
+
+func (d *decoder) skip(n *node) {
+	const advice = "write skip: {CHECK: why it is skipped}"
+	if !d.expect(n, mapping, advice) {
+		return
+	}
+	d.pairs(&d.recipe.Verify.Skip, checkForm)(n)
+	for _, e := range n.entries {
+		if strings.TrimSpace(e.value.text) == "" {
+			d.fail(e.key.where, "skipping %q needs a reason", e.key.text).fix(advice)
+		}
+	}
+}
+
+func (d *decoder) check(n *node) {
+	var check Check
+	timeout := func(n *node) {
+		if duration, err := time.ParseDuration(n.text); err == nil && duration > 0 {
+			check.Timeout = duration.Seconds()
+		} else {
+			check.Timeout = d.number(n, 0.001, 1e6, "write seconds, such as 30, or a time such as 2m")
+		}
+	}
+	before := len(d.problems)
+	d.fields(n, "verify.checks.", keys{"id": d.set(&check.ID, checkForm), "command": d.command(&check.Command), "gpu": d.flag(&check.GPU), "timeout": timeout})
+	checks := &d.recipe.Verify.Checks
+	switch {
+	case len(d.problems) > before:
+	case check.ID == "" || len(check.Command) == 0:
+		d.fail(n.where, "a check needs an id and a command").fix(`write {id: smoke, command: [python, -c, "import app"]}`)
+	case slices.ContainsFunc(*checks, func(other Check) bool { return other.ID == check.ID }):
+		d.fail(n.where, "two checks have the id %q", check.ID).fix("rename one")
+	}
+	*checks = append(*checks, check)
+}

@@ -1,0 +1,137 @@
+package recipes
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	maxRequirementsBytes = 4 << 20
+	maxRequirementsFiles = 100
+)
+
+// pipSource is where a line in pip's syntax comes from.
+type pipSource struct {
+	where      string
+	dir        string // the file's folder, relative to the recipe's
+	constraint bool
+}
+
+func (d *decoder) pipEntry(n *node) {
+	if text, ok := d.text(n); ok {
+		d.pipLines(text, pipSource{dir: "."}, func(int) string { return n.where })
+	}
+}
+
+func (d *decoder) requirementsEntry(n *node) {
+	if text, ok := d.text(n, lineForm); ok {
+		d.requirementsFile(text, pipSource{where: n.where, dir: "."})
+	}
+}
+
+func (d *decoder) requirementsFile(name string, from pipSource) {
+	name = location(from.dir, name)
+	path := name
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(d.recipe.Dir(), name)
+	}
+	switch d.pip.files++; {
+	case strings.Contains(name, "://"):
+		d.fail(from.where, "a requirements file cannot be a URL").fix("keep a copy beside the recipe")
+		return
+	case slices.Contains(d.pip.reading, path):
+		d.fail(from.where, "%s includes itself", name).fix("remove this line")
+		return
+	case d.pip.files > maxRequirementsFiles:
+		d.fail(from.where, "there are more than %d requirements files", maxRequirementsFiles).fix("merge some")
+		return
+	}
+	text, err := readText(path, maxRequirementsBytes)
+	if err != nil {
+		d.fail(from.where, "cannot read the requirements: %w", err).fix("name a file in pip's syntax, relative to the one that names it; packages go under pip")
+		return
+	}
+	d.pip.reading = append(d.pip.reading, path)
+	d.pipLines(text, pipSource{dir: filepath.Dir(name), constraint: from.constraint}, func(line int) string { return fmt.Sprintf("%s:%d:1", path, line) })
+	d.pip.reading = d.pip.reading[:len(d.pip.reading)-1]
+}
+
+var comment = regexp.MustCompile(`(^|\s)#.*`)
+
+func (d *decoder) pipLines(text string, source pipSource, place func(line int) string) {
+	var joined strings.Builder
+	for number, line := range strings.Split(text+"\n", "\n") {
+		if joined.Len() == 0 {
+			source.where = place(number + 1)
+		}
+		line, continued := strings.CutSuffix(strings.TrimRight(comment.ReplaceAllString(line, ""), " \t"), `\`)
+		joined.WriteString(line)
+		if continued {
+			continue
+		}
+		switch statement := strings.Join(strings.Fields(joined.String()), " "); {
+		case strings.HasPrefix(statement, "-"):
+			d.pipOptions(statement, source)
+		case statement != "":
+			d.requirement(statement, source)
+		}
+		joined.Reset()
+	}
+}
+
+var (
+	// option takes a value only if the value does not look like another option.
+	option     = regexp.MustCompile(`^(--[a-z-]+|-[a-zA-Z])[ =]?("[^"]*"|'[^']*'|[^ -]\S*)? ?`)
+	torchIndex = regexp.MustCompile(`^https://download\.pytorch\.org/whl/(?:(cu\d+|cpu)(?:/|/torch_stable\.html)?|torch_stable\.html)$`)
+)
+
+func (d *decoder) pipOptions(line string, source pipSource) {
+	for line != "" {
+		parts := option.FindStringSubmatch(line)
+		if parts == nil {
+			d.fail(source.where, "cannot read %q as an option of pip's", withoutCredentials(line)).fix("write one option or one requirement on a line")
+			return
+		}
+		d.pipOption(parts[1], strings.Trim(parts[2], `"'`), source)
+		line = line[len(parts[0]):]
+	}
+}
+
+func (d *decoder) pipOption(name, value string, source pipSource) {
+	// PyTorch's index also has old copies of common packages, which would shadow the current ones.
+	// So naming it only chooses the build, and the lock takes just torch and its companions from it.
+	if parts := torchIndex.FindStringSubmatch(value); parts != nil {
+		if parts[1] != "" {
+			d.recipe.TorchVariant, d.recipe.places["torch_variant"] = parts[1], source.where
+		}
+		return
+	}
+	argument := &node{kind: scalar, where: source.where, text: value}
+	switch name {
+	case "-r", "--requirement":
+		d.requirementsFile(value, source)
+	case "-c", "--constraint":
+		source.constraint = true
+		d.requirementsFile(value, source)
+	case "-i", "--index-url":
+		d.set(&d.pip.index, urlForm)(argument)
+	case "--extra-index-url":
+		address, _ := d.text(argument, urlForm)
+		d.pip.extras = append(d.pip.extras, Index{URL: address})
+	case "-f", "--find-links":
+		d.recipe.FindLinks = append(d.recipe.FindLinks, location(source.dir, value))
+	case "--no-index":
+		d.pip.noIndex = true
+	case "--pre":
+		d.recipe.Prereleases = true
+	case "--only-binary", "--prefer-binary", "--require-hashes", "--trusted-host", "--use-feature":
+		// Only wheels are ever taken, and every file is pinned by hash. Trust in a host is a setting of the site.
+	case "-e", "--editable", "--no-binary":
+		d.fail(source.where, "%s needs a build from source, which is not supported by this release", name).fix(buildWheel)
+	default:
+		d.fail(source.where, "%s is not an option of requirements files", name).fix("remove it")
+	}
+}

@@ -1,0 +1,180 @@
+package recipes
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+)
+
+const (
+	maxRecipeBytes   = 128 << 10
+	maxExpandedBytes = 8 * maxRecipeBytes
+	maxBrackets      = 32
+)
+
+type kind string
+
+const (
+	nothing kind = "nothing"
+	scalar  kind = "a single value"
+	list    kind = "a list"
+	mapping kind = "keys with values"
+)
+
+// node is a YAML value with its aliases resolved. Scalars keep their text, so that 3.10 is not 3.1.
+type node struct {
+	kind    kind
+	where   string
+	text    string
+	items   []*node
+	entries []entry
+	size    int // about how long it would be with its aliases written out
+}
+
+type entry struct{ key, value *node }
+
+type yamlReader struct {
+	path    string
+	anchors map[string]*node
+}
+
+func parseYAML(path, text string) (*node, error) {
+	reader := yamlReader{path, map[string]*node{}}
+	tokens := lexer.Tokenize(text)
+	if deep := tooDeep(tokens); deep != nil {
+		return nil, fault.Usage("brackets are nested more than %d deep", maxBrackets).At(reader.place(deep)).WithFix("close the brackets")
+	}
+	file, err := parser.Parse(tokens, 0)
+	if err != nil {
+		return nil, reader.syntaxError(err)
+	}
+	documents := slices.DeleteFunc(file.Docs, func(document *ast.DocumentNode) bool {
+		return document.Body == nil || document.Body.Type() == ast.DirectiveType
+	})
+	switch len(documents) {
+	case 0:
+		return nil, fault.Usage("the recipe is empty").At(path + ":1:1").WithFix("name what the image should hold, such as torch: 2.8")
+	case 1:
+		return reader.convert(documents[0].Body)
+	default:
+		return nil, fault.Usage("the file holds more than one YAML document").At(reader.place(documents[1].Body.GetToken())).
+			WithFix("remove the --- line, or keep one recipe in each file")
+	}
+}
+
+// tooDeep guards the parser, whose time grows with the square of the depth.
+func tooDeep(tokens token.Tokens) *token.Token {
+	depth := 0
+	for _, t := range tokens {
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			if depth++; depth > maxBrackets {
+				return t
+			}
+		case token.SequenceEndType, token.MappingEndType:
+			depth--
+		}
+	}
+	return nil
+}
+
+func (y yamlReader) syntaxError(err error) error {
+	message, where := err.Error(), y.path+":1:1"
+	if located, ok := errors.AsType[yaml.Error](err); ok {
+		message, where = located.GetMessage(), y.place(located.GetToken())
+	}
+	fix := `indent with spaces, and put quotes around a value that starts with > or * or holds brackets, as in torch: ">=2.6"`
+	if strings.Contains(message, "already defined") {
+		fix = "keep one of the two"
+	}
+	return fault.Usage("this is not valid YAML: %s", withoutCredentials(message)).At(where).WithFix("%s", fix)
+}
+
+func (y yamlReader) place(t *token.Token) string {
+	if t == nil {
+		return y.path + ":1:1"
+	}
+	return fmt.Sprintf("%s:%d:%d", y.path, t.Position.Line, max(t.Position.Column, 1))
+}
+
+func (y yamlReader) convert(source ast.Node) (n *node, err error) {
+	n = &node{kind: scalar, where: y.place(source.GetToken())}
+	switch source := source.(type) {
+	case *ast.AnchorNode:
+		n, err = y.convert(source.Value)
+		y.anchors[source.Name.GetToken().Value] = n
+		return n, err
+	case *ast.AliasNode:
+		if target := y.anchors[source.Value.GetToken().Value]; target != nil {
+			return target, nil
+		}
+		return nil, fault.Usage("the alias %s has no anchor before it", source).At(n.where).WithFix("put quotes around a value that starts with *")
+	case *ast.TagNode:
+		if !strings.HasPrefix(source.Start.Value, "!!") || source.Value == nil {
+			return nil, fault.Usage("YAML takes a value that starts with ! for a tag").At(n.where).WithFix("put quotes around it")
+		}
+		return y.convert(source.Value)
+	case *ast.MappingKeyNode:
+		return y.convert(source.Value)
+	case *ast.NullNode:
+		n.kind = nothing
+	case *ast.LiteralNode:
+		n.text = source.Value.Value
+	case *ast.SequenceNode:
+		err = y.fillList(n, source)
+	case ast.MapNode:
+		err = y.fillMapping(n, source)
+	default:
+		n.text = source.GetToken().Value
+	}
+	if n.size += len(n.text) + 2; err == nil && n.size > maxExpandedBytes {
+		err = fault.Usage("the recipe's aliases expand to more than the limit of %d KiB", maxExpandedBytes>>10).At(n.where).WithFix("use fewer aliases")
+	}
+	return n, err
+}
+
+func (y yamlReader) fillList(n *node, source *ast.SequenceNode) error {
+	n.kind = list
+	for _, value := range source.Values {
+		item, err := y.convert(value)
+		if err != nil {
+			return err
+		}
+		n.items, n.size = append(n.items, item), n.size+item.size
+	}
+	return nil
+}
+
+// fillMapping puts merged entries (<<) first, so that the mapping's own replace them.
+func (y yamlReader) fillMapping(n *node, source ast.MapNode) error {
+	n.kind = mapping
+	for pairs := source.MapRange(); pairs.Next() && n.size <= maxExpandedBytes; {
+		key, err := y.convert(pairs.Key())
+		if err != nil {
+			return err
+		}
+		value, err := y.convert(pairs.Value())
+		if err != nil {
+			return err
+		}
+		if pairs.Key().IsMergeKey() && value.kind == mapping {
+			n.entries = slices.Concat(value.entries, n.entries)
+		} else {
+			n.entries = append(n.entries, entry{key, value})
+		}
+		n.size += key.size + value.size
+	}
+	if len(n.entries) > 0 {
+		n.where = n.entries[0].key.where
+	}
+	return nil
+}
