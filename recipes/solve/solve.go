@@ -2,9 +2,8 @@
 package solve
 
 import (
-	"errors"
-
 	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/internal/solver"
 )
 
 // Plan is what a recipe comes to, as far as can be told without a network.
@@ -20,4 +19,14 @@ type Plan struct {
 }
 
 // Solve picks the best stack that the recipe allows. A conflict is reported at the recipe's line, with the nearest thing that works.
-func Solve(recipe *recipes.Recipe) (*Plan, error) { return nil, errors.ErrUnsupported }
+func Solve(recipe *recipes.Recipe) (*Plan, error) {
+	solution, err := solver.Solve(recipe, solver.Given{})
+	if err != nil {
+		return nil, err
+	}
+	tag, err := solver.Tag(recipe, solution.Tuple, solution.Flavor)
+	if err != nil {
+		return nil, err
+	}
+	return &Plan{Tuple: solution.Tuple, Tag: tag, Base: solution.Base, MinDriver: solution.MinDriver, Notes: solution.Notes}, nil
+}

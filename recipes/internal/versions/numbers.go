@@ -92,3 +92,15 @@ func Satisfies(version, specifier string) bool {
 	specifiers, err := pep440.NewSpecifiers(specifier)
 	return err == nil && specifiers.Check(parsed)
 }
+
+// Distance says how far a version is from the wanted one, in the parts that the wanted one has.
+// One step in an earlier part outweighs all steps in later ones.
+func Distance(version, wanted string) (distance float64) {
+	for weight := 1.0; wanted != ""; weight /= 1000 {
+		var x, y string
+		x, version, _ = strings.Cut(version, ".")
+		y, wanted, _ = strings.Cut(wanted, ".")
+		distance += weight * float64(number(x)-number(y))
+	}
+	return max(distance, -distance)
+}

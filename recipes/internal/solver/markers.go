@@ -1,0 +1,59 @@
+package solver
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"slices"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+// applicable drops the requirements for other platforms. Where markers choose among several lines for
+// one package, by the Python that is yet to be solved, all are dropped: the resolution settles it.
+func applicable(all []recipes.Requirement) []recipes.Requirement {
+	kept := slices.DeleteFunc(slices.Clone(all), func(r recipes.Requirement) bool { return !mayApply(r.Marker) })
+	marked := map[string]int{}
+	for _, r := range kept {
+		if r.Marker != "" {
+			marked[r.Name]++
+		}
+	}
+	return slices.DeleteFunc(kept, func(r recipes.Requirement) bool { return r.Marker != "" && marked[r.Name] > 1 })
+}
+
+var (
+	platform = map[string]string{
+		"sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64", "os_name": "posix",
+		"implementation_name": "cpython", "platform_python_implementation": "CPython",
+	}
+	asGo = strings.NewReplacer(" and ", " && ", " or ", " || ", "'", `"`)
+)
+
+// mayApply is false only for a marker that the image's platform rules out. uv evaluates markers in
+// full; the usual ones are Go expressions but for their words for "and" and "or".
+func mayApply(marker string) bool {
+	expression, err := parser.ParseExpr(asGo.Replace(marker))
+	return err != nil || mayHold(expression)
+}
+
+func mayHold(expression ast.Expr) bool {
+	operation, ok := ast.Unparen(expression).(*ast.BinaryExpr)
+	if !ok {
+		return true
+	}
+	switch operation.Op {
+	case token.LAND:
+		return mayHold(operation.X) && mayHold(operation.Y)
+	case token.LOR:
+		return mayHold(operation.X) || mayHold(operation.Y)
+	case token.EQL, token.NEQ:
+		name, isName := operation.X.(*ast.Ident)
+		literal, isLiteral := operation.Y.(*ast.BasicLit)
+		if isName && isLiteral && platform[name.Name] != "" {
+			return (platform[name.Name] == strings.Trim(literal.Value, `"`)) == (operation.Op == token.EQL)
+		}
+	}
+	return true
+}

@@ -1,0 +1,119 @@
+package solver
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+)
+
+// problem is a recipe as the solver sees it.
+type problem struct {
+	recipe *recipes.Recipe
+	given  Given
+
+	cuda, python, torch, cupy, nccl versions.Range
+	// requirements are those of the recipe's that are sure to apply.
+	requirements        []recipes.Requirement
+	withTorch, withCuPy bool
+}
+
+func newProblem(recipe *recipes.Recipe, given Given) (*problem, error) {
+	p := &problem{recipe: recipe, given: given, requirements: applicable(recipe.Requirements)}
+	for _, key := range []struct {
+		name, text string
+		target     *versions.Range
+	}{
+		{"cuda", recipe.CUDA, &p.cuda}, {"python", recipe.Python, &p.python},
+		{"torch", recipe.Torch, &p.torch}, {"cupy", recipe.CuPy, &p.cupy}, {"nccl", recipe.NCCL, &p.nccl},
+	} {
+		if key.text == "" {
+			continue
+		}
+		var err error
+		if *key.target, err = versions.ParseRange(key.text); err != nil {
+			return nil, fault.Usage("cannot read %s: %w", key.name, err).At(recipe.Where(key.name)).WithFix("write a version or a range")
+		}
+	}
+	p.withTorch = recipe.Torch != "" || given.Torch != "" || p.asks(func(name string) bool { return name == "torch" || IsCompanion(name) })
+	p.withCuPy = recipe.CuPy != "" || given.CuPy != "" || p.asks(IsCuPy)
+	return p, nil
+}
+
+// asks says whether the recipe asks for a package of that kind.
+func (p *problem) asks(kind func(name string) bool) bool {
+	return slices.ContainsFunc(p.requirements, func(r recipes.Requirement) bool { return !r.Constraint && kind(r.Name) })
+}
+
+// holds says whether the image will hold the package.
+func (p *problem) holds(name string) bool {
+	return slices.Contains(p.given.Packages, name) || p.asks(func(other string) bool { return other == name })
+}
+
+func (p *problem) custom() bool { return p.recipe.Base.Image != "" }
+
+// IsCompanion says whether a package is compiled against one build of torch, and published beside it.
+func IsCompanion(name string) bool {
+	return name == "torchvision" || name == "torchaudio" || name == "xformers"
+}
+
+// IsCuPy says whether a package is one of CuPy's distributions.
+func IsCuPy(name string) bool { return name == "cupy" || strings.HasPrefix(name, "cupy-cuda") }
+
+var cudaSuffix = regexp.MustCompile(`-cu(?:da)?(1\d)[x\d]?(?:-|$)`)
+
+// CUDAMajorOf is 12 for names such as nvidia-nccl-cu12 and cupy-cuda12x, and empty for other packages.
+func CUDAMajorOf(name string) string {
+	if parts := cudaSuffix.FindStringSubmatch(name); parts != nil {
+		return parts[1]
+	}
+	return ""
+}
+
+// pinned is the version that a specifier such as ==2.1.0+cu118 names, with its build.
+func pinned(specifier string) (version, local string) {
+	if !strings.HasPrefix(specifier, "==") || strings.Contains(specifier, ",") {
+		return "", ""
+	}
+	return versions.Split(strings.TrimSuffix(strings.TrimLeft(specifier, "="), ".*"))
+}
+
+// named lists the versions of a package that the recipe or the resolution names outright.
+func (p *problem) named(key versions.Range, resolved string, kind func(string) bool) []string {
+	named := []string{key.Named(), resolved}
+	for _, r := range p.requirements {
+		if version, _ := pinned(r.Specifier); kind(r.Name) {
+			named = append(named, version)
+		}
+	}
+	return slices.DeleteFunc(named, func(version string) bool { return !strings.Contains(version, ".") })
+}
+
+// baseCUDA is the CUDA of a custom base: as read, or else as its tag says.
+func (p *problem) baseCUDA() string {
+	if p.given.Base != nil {
+		return p.given.Base.CUDA
+	}
+	if parts := cudaTag.FindStringSubmatch(p.recipe.Base.Image); parts != nil {
+		return parts[1]
+	}
+	return ""
+}
+
+var cudaTag = regexp.MustCompile(`(?:^|/)cuda:(\d+\.\d+(?:\.\d+)?)-`)
+
+// flavor is the stated one, else the smallest that supplies what the wheels do not bring.
+func (p *problem) flavor(s stack) string {
+	switch {
+	case p.custom():
+		return ""
+	case p.recipe.Base.CuDNN || s.cupy != nil && !s.torchBringsCUDA():
+		return cmp.Or(p.recipe.Base.Flavor, "runtime")
+	default:
+		return cmp.Or(p.recipe.Base.Flavor, "base")
+	}
+}

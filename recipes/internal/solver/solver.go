@@ -1,0 +1,79 @@
+// Package solver chooses the versions of a stack.
+//
+// It lists every stack whose parts fit each other, keeps those that meet each of the recipe's demands,
+// and takes the best. When none is left, the fewest demands that exclude each other are the conflict.
+package solver
+
+import (
+	"slices"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+// Given is what locking knows beyond the recipe. The zero value is what plan knows.
+type Given struct {
+	// Keep is the previous lock, whose choices are preferred.
+	Keep recipes.Image
+	// Base is what was read from the base image. It overrules what the tag suggests.
+	Base *Reading
+	// Torch and CuPy are the versions that were resolved, and Variant is that torch's build.
+	Torch, Variant, CuPy string
+	// Packages are the names of all the packages that were resolved.
+	Packages []string
+}
+
+// Reading is what a base image really holds.
+type Reading struct {
+	Image   string
+	OS      string
+	Pythons []string // major.minor, those that it holds before those that apt can add
+	CUDA    string   // empty when it has no CUDA
+	// Libraries is set when it has CUDA's libraries, such as NVRTC, and Headers when it has CUDA's headers.
+	Libraries, Headers bool
+	// Require is its NVIDIA_REQUIRE_CUDA.
+	Require string
+}
+
+// Solution is a stack, and what follows from it.
+type Solution struct {
+	Tuple     recipes.Tuple
+	Base      string
+	Flavor    string // empty for a custom base
+	MinDriver string
+	Notes     []string
+	// Variant is torch's build, such as cu128, and OnPyPI says whether PyPI has that build.
+	Variant string
+	OnPyPI  bool
+	// Assumed is set when torch is newer than the facts, so that its CUDA is a guess.
+	Assumed bool
+	// Requirements are what must be resolved beside the recipe's own.
+	Requirements []recipes.Requirement
+}
+
+// Solve finds the best stack for a recipe.
+func Solve(recipe *recipes.Recipe, given Given) (*Solution, error) {
+	p, err := newProblem(recipe, given)
+	if err != nil {
+		return nil, err
+	}
+	stacks, demands := p.stacks(), p.demands()
+	fitting := meeting(stacks, demands)
+	if len(fitting) == 0 {
+		return nil, p.conflict(stacks, demands)
+	}
+	return p.solution(slices.MaxFunc(fitting, p.compare), fitting), nil
+}
+
+// Tag is the moving tuple tag of a recipe's image.
+func Tag(recipe *recipes.Recipe, tuple recipes.Tuple, flavor string) (string, error) {
+	if flavor == "base" {
+		flavor = ""
+	}
+	tag := tuple.Tag(flavor, recipe.Suffix)
+	if excess := len(tag) - recipes.MaxTagLength; excess > 0 {
+		return "", fault.Usage("the tag %s is longer than %d characters", tag, recipes.MaxTagLength).
+			At(recipe.Where("suffix")).WithFix("shorten the suffix by %d", excess)
+	}
+	return tag, nil
+}
