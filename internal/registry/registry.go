@@ -4,6 +4,7 @@ package registry
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"strings"
@@ -26,6 +27,15 @@ func Options(ctx context.Context) []remote.Option {
 		remote.WithAuthFromKeychain(authn.DefaultKeychain),
 		remote.WithUserAgent("imgsmith"),
 	}
+}
+
+// Transport is for the library's calls that take no context of their own.
+func Transport(ctx context.Context) http.RoundTripper { return boundTransport{ctx} }
+
+type boundTransport struct{ ctx context.Context }
+
+func (t boundTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	return remote.DefaultTransport.RoundTrip(request.WithContext(t.ctx))
 }
 
 // Image looks up an image for a platform such as linux/amd64. Its layers are fetched when they are read.
@@ -76,13 +86,19 @@ func Mirrored(reference string) (name.Reference, error) {
 // NotFound says whether err is a registry's answer that it has no such thing.
 func NotFound(err error) bool { return status(err) == http.StatusNotFound }
 
-// Explain turns a failure to do something (a verb) with a reference into a cause and a fix.
-func Explain(err error, verb string, reference name.Reference) error {
-	failure := fault.Build("cannot %s %s: %w", verb, reference, err)
-	host := reference.Context().RegistryStr()
+// Explain turns a failure to do something (a verb) with a reference or a repository into a cause and a fix.
+func Explain(err error, verb string, subject fmt.Stringer) error {
+	failure := fault.Build("cannot %s %s: %w", verb, subject, err)
+	var host string
+	switch subject := subject.(type) {
+	case name.Reference:
+		host = subject.Context().RegistryStr()
+	case name.Repository:
+		host = subject.RegistryStr()
+	}
 	switch code := status(err); {
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
-		return failure.WithFix("check the name, and run docker login %s as a user who may %s it", host, verb)
+		return failure.WithFix("check the name, and run docker login %s as a user who has that right", host)
 	case code == http.StatusNotFound:
 		return failure.WithFix("check the name and the tag; the image must be in the registry, not only in a local engine")
 	case host == name.DefaultRegistry:

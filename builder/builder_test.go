@@ -1,0 +1,104 @@
+package builder
+
+import (
+	"archive/tar"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/validate"
+	"github.com/moby/buildkit/client"
+
+	"github.com/imgsmith/imgsmith/internal/rig"
+	"github.com/imgsmith/imgsmith/internal/wheeltest"
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// lockWheels writes the wheels, and returns their pins and a Locator for them.
+func lockWheels(t *testing.T, wheels ...wheeltest.Wheel) ([]recipes.Package, Locator) {
+	var packages []recipes.Package
+	locations := map[string]string{}
+	for _, w := range wheels {
+		file := must(w.Write(t.TempDir()))
+		sum := fmt.Sprintf("%x", sha256.Sum256(must(os.ReadFile(file))))
+		packages = append(packages, recipes.Package{Name: w.Name, Version: "1.0", File: w.FileName(), SHA256: sum})
+		locations[sum] = file
+	}
+	return packages, func(context.Context, []recipes.Package) (map[string]string, error) { return locations, nil }
+}
+
+// tree is what an engine would unpack, without the times.
+func tree(image v1.Image) map[string]string {
+	stream := mutate.Extract(image)
+	defer stream.Close()
+	entries, archive := map[string]string{}, tar.NewReader(stream)
+	for {
+		header, err := archive.Next()
+		if err == io.EOF {
+			return entries
+		}
+		content := sha256.New()
+		must(io.Copy(content, archive))
+		entries[path.Join("/", must(header, err).Name)] = fmt.Sprintf("%v %d:%d %s %x", header.FileInfo().Mode(), header.Uid, header.Gid, header.Linkname, content.Sum(nil)[:8])
+	}
+}
+
+func TestTheAssembledImageHasTheTreeOfTheWholeGraph(t *testing.T) {
+	ctx := t.Context()
+	daemon, registry := must(rig.StartBuildKit(ctx)), must(rig.StartRegistry(ctx))
+	defer daemon.Close()
+	defer registry.Close()
+	base := must(rig.Base(ctx, rig.BaseOptions{Python: true}))
+	packages, locate := lockWheels(t,
+		wheeltest.Wheel{Name: "small", Files: map[string]string{"small/__init__.py": "VALUE = 1\n", "small/python2.py": "print 'no'\n", "small/doomed.txt": "x"}},
+		wheeltest.Wheel{Name: "setuptools", Files: map[string]string{"setuptools/__init__.py": "# newer than ensurepip's\n"}},
+		wheeltest.Wheel{Name: "big", Members: []wheeltest.Member{{Name: "big/data.bin", Body: wheeltest.Noise(1, bigWheel), Stored: true}}},
+	)
+	folder := t.TempDir()
+	must(0, os.WriteFile(filepath.Join(folder, "train.py"), []byte("import small\n"), 0o644))
+	const site = "/opt/venv/lib/python3.11/site-packages/"
+	lock := recipes.Image{
+		Platform: "linux/amd64", Tuple: recipes.Tuple{Python: "3.11"}, Interpreter: "/usr/bin/python3.11", Packages: packages,
+		Base: recipes.Base{Image: must(registry.Push(ctx, "base:1", base)), Digest: must(base.Digest()).String()},
+		Settings: recipes.Settings{
+			Copy: []recipes.Copy{{From: "train.py", To: "."}}, Workdir: "/app", User: recipes.User{Name: "ml", UID: 1234},
+			Run: []string{"python train.py && touch ran", "rm " + site + "small/doomed.txt"},
+		},
+	}
+	connection := must(client.New(ctx, daemon.Address))
+	defer connection.Close()
+
+	b := must(newBuild(ctx, lock, Options{BuildKit: connection, Locate: locate, ContextDir: folder, CacheDir: t.TempDir()}))
+	defer b.solver.Close()
+	must(0, b.makeLayers(ctx))
+	assembled := must(b.assemble())
+	must(0, validate.Image(assembled, validate.Fast))
+
+	got := tree(assembled)
+	if diff := cmp.Diff(tree(must(b.solver.Export(ctx, b.graph.whole(b.wheels, b.ownLock)))), got); diff != "" {
+		t.Errorf("-whole graph +assembled:\n%s", diff)
+	}
+	for file, want := range map[string]bool{
+		"/app/ran": true, recipes.ImageLockPath: true, site + "big/data.bin": true, site + "small/__pycache__/__init__.cpython-311.pyc": true,
+		site + "small/doomed.txt": false, site + "setuptools/command": false, scratchPath: false,
+	} {
+		if _, present := got[file]; present != want {
+			t.Errorf("%s: present is %t", file, present)
+		}
+	}
+}

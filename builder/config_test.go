@@ -1,0 +1,55 @@
+package builder
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+func TestEnvExpandsVariablesAndKeepsTheRestAsText(t *testing.T) {
+	lock := recipes.Image{Settings: recipes.Settings{Env: map[string]string{
+		"PATH": "$APP/bin:$PATH", "APP": "/app", "JSON": `{"it's": "a\\b"}`, "PRICE": `\$5 and $ alone`,
+		"DEFAULT": "${MISSING:-none} ${APP}x", "COMMAND": "$(reboot) `id`", "LOOP": "a$POOL", "POOL": "b$LOOP",
+	}}}
+	env := imageEnv(lock, v1.Config{Env: []string{"PATH=/usr/bin"}}, nil)
+	for key, want := range map[string]string{
+		"PATH": "/app/bin:/opt/venv/bin:/usr/bin", "JSON": `{"it's": "a\\b"}`, "PRICE": "$5 and $ alone",
+		"DEFAULT": "none /appx", "COMMAND": "$(reboot) `id`", "LOOP": "ab", "NVIDIA_VISIBLE_DEVICES": "all",
+	} {
+		if got := lookup(env, key); got != want {
+			t.Errorf("%s is %q, want %q", key, got, want)
+		}
+	}
+}
+
+func TestNothingOnTheLibraryPathShadowsDriverOrWheels(t *testing.T) {
+	const inherited = "/usr/local/cuda/compat:/usr/local/cuda/lib64::/usr/local/cuda/lib64/stubs:/usr/local/nvidia/lib64:/opt/mpi/lib"
+	const driver = "/usr/local/nvidia/lib:/usr/local/nvidia/lib64"
+	if got, want := libraryPath(inherited, []string{"/wheel/lib"}, true), driver+":/wheel/lib:/opt/mpi/lib"; got != want {
+		t.Errorf("with CUDA from wheels: %s, want %s", got, want)
+	}
+	if got, want := libraryPath(inherited, nil, false), driver+":/usr/local/cuda/lib64:/opt/mpi/lib"; got != want {
+		t.Errorf("with CUDA from the base: %s, want %s", got, want)
+	}
+}
+
+func TestEntrypointAndCmdFollowADockerfile(t *testing.T) {
+	base := v1.Config{Entrypoint: []string{"banner"}, Cmd: []string{"bash"}}
+	for name, test := range map[string]struct {
+		settings recipes.Settings
+		want     [2][]string
+	}{
+		"inherited":      {recipes.Settings{}, [2][]string{{"banner"}, {"bash"}}},
+		"cmd alone":      {recipes.Settings{Cmd: []string{"python"}}, [2][]string{{"banner"}, {"python"}}},
+		"new entrypoint": {recipes.Settings{Entrypoint: []string{"serve"}}, [2][]string{{"serve"}, nil}},
+		"cleared":        {recipes.Settings{Entrypoint: []string{}, Cmd: []string{"sh"}}, [2][]string{{}, {"sh"}}},
+	} {
+		config := imageConfig(recipes.Image{Settings: test.settings}, base, nil)
+		if diff := cmp.Diff(test.want, [2][]string{config.Entrypoint, config.Cmd}); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}

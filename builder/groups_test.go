@@ -1,0 +1,82 @@
+package builder
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+func randomPackages(random *rand.Rand, count int) []recipes.Package {
+	packages := make([]recipes.Package, count)
+	for i := range packages {
+		packages[i] = recipes.Package{Name: fmt.Sprintf("p%d", i), Size: 1 << random.IntN(28)}
+	}
+	return packages
+}
+
+func members(groups []group) (names [][]string) {
+	for _, g := range groups {
+		var inGroup []string
+		for _, p := range g.packages {
+			inGroup = append(inGroup, p.Name)
+		}
+		names = append(names, inGroup)
+	}
+	return names
+}
+
+func TestEveryWheelIsInOneGroupWithinTheLayerLimit(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		packages, baseLayers, runSteps := randomPackages(random, random.IntN(600)), 1+random.IntN(60), random.IntN(30)
+		budget, err := groupBudget(baseLayers, runSteps)
+		if err != nil {
+			t.Fatal(err)
+		}
+		groups := groupWheels(packages, budget)
+		if layers := baseLayers + runSteps + fixedLayers + 2*len(groups); layers > maxLayers {
+			t.Fatalf("%d packages make up to %d layers", len(packages), layers)
+		}
+		all := slices.Sorted(slices.Values(slices.Concat(members(groups)...)))
+		if len(all) != len(packages) || len(slices.Compact(all)) != len(packages) {
+			t.Fatalf("%d packages became %d", len(packages), len(all))
+		}
+		random.Shuffle(len(packages), func(i, j int) { packages[i], packages[j] = packages[j], packages[i] })
+		if diff := cmp.Diff(members(groups), members(groupWheels(packages, budget))); diff != "" {
+			t.Fatalf("the order of the lock matters:\n%s", diff)
+		}
+	}
+}
+
+func TestANewSmallPackageChangesOneGroup(t *testing.T) {
+	packages := randomPackages(rand.New(rand.NewPCG(3, 4)), 80)
+	before := members(groupWheels(packages, 40))
+	after := members(groupWheels(append(packages, recipes.Package{Name: "added", Size: 5000}), 40))
+	changed := slices.DeleteFunc(after, func(names []string) bool {
+		return slices.ContainsFunc(before, func(old []string) bool { return slices.Equal(old, names) })
+	})
+	if len(changed) != 1 {
+		t.Errorf("changed groups: %v", changed)
+	}
+}
+
+func TestStableWheelsComeFirst(t *testing.T) {
+	groups := groupWheels([]recipes.Package{
+		{Name: "cupy-cuda12x", Size: 100 << 20}, {Name: "six", Size: 1}, {Name: "torch", Size: 800 << 20}, {Name: "nvidia-nccl-cu12", Size: 300 << 20},
+	}, 40)
+	if diff := cmp.Diff([][]string{{"nvidia-nccl-cu12"}, {"torch"}, {"cupy-cuda12x"}, {"six"}}, members(groups)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestTooManyLayersAreRefused(t *testing.T) {
+	if _, err := groupBudget(60, 40); fault.ExitCode(err) != fault.ExitUsage {
+		t.Errorf("got %v", err)
+	}
+}
