@@ -1,0 +1,125 @@
+package verify
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/verify/internal/probes"
+	"github.com/imgsmith/imgsmith/verify/report"
+)
+
+const (
+	gib = 1 << 30
+	// neededBytes must be free on each GPU: the traces' cap, and a framework's context.
+	neededBytes = 3 * gib
+	// roomyBytes lets all the probes have a context at once.
+	roomyBytes = 10 * gib
+	// starvedBytes is so little that a probe's failure to allocate says nothing about the image.
+	starvedBytes = 3 * gib / 2
+
+	freeTheGPU = "wait for the GPU's other users (nvidia-smi lists them), or choose another with --gpus device=N"
+)
+
+var (
+	wantsDriver = regexp.MustCompile(`(?i)lib(cuda|nvidia-[a-z]+|nvcuvid)\.so|NVIDIA driver|CUDA driver|Insufficient.?Driver|` +
+		`no CUDA.capable device|No CUDA GPUs|ERROR_NO_DEVICE|NVML.*(not.?found|not.?loaded)`)
+	gpuTaken  = regexp.MustCompile(`(?i)busy or unavailable|Devices?.?Unavailable`)
+	gpuBroken = regexp.MustCompile(`(?i)uncorrectable (ECC|NVLink)|(ECC|NVLINK).?Uncorrectable|system not yet initialized`)
+	newerPTX  = regexp.MustCompile(`(?i)unsupported.?PTX|PTX was compiled with an unsupported toolchain`)
+	noKernels = regexp.MustCompile(`(?i)no kernel image|NO_BINARY_FOR_GPU|ARCH_MISMATCH|invalid value for --gpu-architecture`)
+)
+
+// blame decides whose fault it is that a probe failed.
+func (s *subject) blame(failure *probes.Failure, fix string) outcome {
+	message := firstLine(failure.Message)
+	if failure.Kind != probes.Exception {
+		return decide(report.Error, "%s", message).withFix("%s", cmp.Or(fix, "the facts in the JSON report hold its last output"))
+	}
+	if s.lacksDriver(failure) {
+		return s.withoutDriver("loads only with a GPU driver")
+	}
+	if err := s.hostFault(failure); err != nil {
+		return blameHost(err)
+	}
+	if noKernels.MatchString(failure.Message) {
+		fix = "this build has no code for this GPU: name it under targets.gpus in the recipe, and lock again"
+	}
+	return fail("%s", message).withFix("%s", fix)
+}
+
+// lacksDriver recognises a package that cannot load because its container had no GPU.
+func (s *subject) lacksDriver(failure *probes.Failure) bool {
+	return !s.hasGPU() && failure.Kind == probes.Exception && wantsDriver.MatchString(failure.Message+failure.Detail)
+}
+
+func (s *subject) withoutDriver(format string, args ...any) outcome {
+	if s.options.NoGPU {
+		return skip(report.NoGPU, format, args...)
+	}
+	return skip(report.Blocked, format, args...)
+}
+
+func (s *subject) hostFault(failure *probes.Failure) error {
+	if !s.hasGPU() {
+		return nil
+	}
+	message := firstLine(failure.Message)
+	switch {
+	case failure.GPUFreeBytes != nil && *failure.GPUFreeBytes < starvedBytes:
+		return gpuFull(*failure.GPUFreeBytes)
+	case gpuTaken.MatchString(failure.Message):
+		return fault.Host("another process has taken the GPU (%s)", message).WithFix(freeTheGPU)
+	case gpuBroken.MatchString(failure.Message):
+		return fault.Host("the GPU is not in working order (%s)", message).WithFix(inspectGPU)
+	case s.driverPredatesCUDA() && wantsDriver.MatchString(failure.Message), newerPTX.MatchString(failure.Message):
+		return fault.Host("driver %s is too old for the image's CUDA %s (%s)", s.host().Driver, s.tuple().CUDA, message).WithFix(upgradeDriver)
+	}
+	return nil
+}
+
+// driverPredatesCUDA is false only when the driver is known to support the image's CUDA in full.
+func (s *subject) driverPredatesCUDA() bool {
+	driver, _ := facts[driverFacts](s, gpusProbe.Name)
+	supported := strconv.Itoa(driver.APIVersion/1000) + "." + strconv.Itoa(driver.APIVersion%1000/10)
+	loaded := s.tuple().CUDA
+	return loaded == "" || older(supported, loaded)
+}
+
+func gpuFull(free int64) error {
+	return fault.Host("the GPU is busy: only %s of its memory is free, and the checks need %s", size(free), size(neededBytes)).WithFix(freeTheGPU)
+}
+
+// older compares dotted numbers of any length. They are not semver: a driver may be 535.54.03.
+func older(a, b string) bool {
+	numbers := func(version string) (all []int) {
+		for part := range strings.SplitSeq(version, ".") {
+			n, _ := strconv.Atoi(part)
+			all = append(all, n)
+		}
+		return all
+	}
+	return slices.Compare(numbers(a), numbers(b)) < 0
+}
+
+func size(bytes int64) string { return humanize.IBytes(uint64(max(0, bytes))) }
+
+// firstLine shortens an error to what fits a table. Some start with a blank line or a rule.
+func firstLine(message string) string {
+	var kept []string
+	for line := range strings.Lines(message) {
+		if line = strings.Trim(line, " \t\r\n=-*"); line != "" {
+			kept = append(kept, line)
+			if !strings.HasSuffix(line, ":") {
+				break
+			}
+		}
+	}
+	return fmt.Sprintf("%.300s", strings.Join(kept, " "))
+}

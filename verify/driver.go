@@ -1,0 +1,153 @@
+package verify
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/verify/internal/probes"
+	"github.com/imgsmith/imgsmith/verify/report"
+	"github.com/imgsmith/imgsmith/verify/runner"
+)
+
+const (
+	driverGPUs   = "driver.gpus"
+	driverKernel = "driver.kernel"
+)
+
+var (
+	hostProbe = probeWith("driver.host", "host", map[string]any{"smi": smiCommand})
+	gpusProbe = probe("driver.gpus", "driver")
+)
+
+var driverChecks = []check{
+	{id: driverGPUs, layer: "driver", gpu: true, foundation: true, essential: true,
+		probes: always(hostProbe, gpusProbe), judge: judgeGPUs, judgesFailures: true},
+	{id: driverKernel, layer: "driver", gpu: true, foundation: true, essential: true, needs: []string{driverGPUs, imagePython},
+		probes: always(gpusProbe), judge: on(gpusProbe.Name, judgeKernel)},
+}
+
+type hostFacts struct {
+	SMI          smiAnswer
+	KernelModule string   `json:"kernel_module"`
+	DeviceFiles  []string `json:"device_files"`
+	LibcudaFiles []string `json:"libcuda_files"`
+	Env          map[string]string
+}
+
+type driverFacts struct {
+	cudaError
+	Libcuda    string
+	Mounted    bool
+	APIVersion int `json:"api_version"`
+	GPUs       []gpuFacts
+}
+
+type gpuFacts struct {
+	cudaError
+	report.GPU
+	Exclusive bool
+	FreeBytes int64 `json:"free_bytes"`
+	Squares   []int
+}
+
+type cudaError struct {
+	Error string
+	Code  int
+}
+
+// host is the machine as the driver API describes it or, where that did not work, nvidia-smi.
+func (s *subject) host() report.Host {
+	given, _ := facts[hostFacts](s, hostProbe.Name)
+	host := report.Host{Driver: given.KernelModule, GPUs: []report.GPU{}}
+	for _, gpu := range s.gpus() {
+		host.GPUs = append(host.GPUs, gpu.GPU)
+	}
+	for _, gpu := range given.SMI.gpus() {
+		if host.Driver = gpu.driver; len(s.gpus()) == 0 {
+			host.GPUs = append(host.GPUs, report.GPU{Name: gpu.name, MemoryBytes: gpu.total})
+		}
+	}
+	return host
+}
+
+func judgeGPUs(s *subject) outcome {
+	if failure := s.results[hostProbe.Name].Failure; failure != nil {
+		if failure.Kind == probes.Timeout {
+			return blameHost(smiHangs())
+		}
+		return s.blame(failure, "")
+	}
+	given, ok := facts[hostFacts](s, hostProbe.Name)
+	host := s.host()
+	switch {
+	case !ok:
+		return nonsense()
+	case given.SMI.ExitCode == runner.ExitCannotStart && !s.hasPython():
+		return skip(report.Blocked, "needs a container that starts")
+	case len(host.GPUs) == 0 && len(given.DeviceFiles) == 0:
+		return blameHost(given.SMI.noGPU())
+	case driverSuffices(host.Driver, s.promise) != nil:
+		return blameHost(driverSuffices(host.Driver, s.promise))
+	case !s.hasPython():
+		return pass("nvidia-smi sees %s", describeHost(host))
+	}
+	if failure := s.results[gpusProbe.Name].Failure; failure != nil {
+		return s.blame(failure, "look for a libcuda or an LD_PRELOAD in the image that takes the place of the host's driver")
+	}
+	return on(gpusProbe.Name, func(_ *subject, found driverFacts) outcome { return judgeDriverAPI(host, given, found) })(s)
+}
+
+func judgeDriverAPI(host report.Host, given hostFacts, found driverFacts) outcome {
+	if found.Error != "" || len(found.GPUs) == 0 {
+		return blameForNoCUDA(host.Driver, given, found)
+	}
+	if visible, set := given.Env["CUDA_VISIBLE_DEVICES"]; set && len(found.GPUs) < len(given.SMI.gpus()) {
+		return warn("CUDA_VISIBLE_DEVICES=%s hides all but %d of the %d GPUs", visible, len(found.GPUs), len(given.SMI.gpus())).withFix(unsetVisibleDevices)
+	}
+	if found.shadows(host.Driver) && !found.isCompat() {
+		return warn("%s is loaded in place of the host's driver, and will not work with another", found.Libcuda).withFix(removeLibcuda)
+	}
+	return pass("%s", describeHost(host))
+}
+
+func describeHost(host report.Host) string {
+	var models []string
+	for _, gpu := range host.GPUs {
+		models = append(models, fmt.Sprintf("%s (%s)", gpu.Name, size(gpu.MemoryBytes)))
+	}
+	if kinds := slices.Compact(slices.Clone(models)); len(kinds) == 1 && len(models) > 1 {
+		models = []string{fmt.Sprintf("%d x %s", len(models), kinds[0])}
+	}
+	return strings.Join(models, ", ") + ", driver " + cmp.Or(host.Driver, "unknown")
+}
+
+// squares is what the probe's kernel computes.
+var squares = []int{0, 1, 4, 9, 16, 25, 36, 49, 64, 81, 100, 121, 144, 169, 196, 225}
+
+func judgeKernel(s *subject, found driverFacts) outcome {
+	for index, gpu := range found.GPUs {
+		problem := cmp.Or(gpu.Error, "its results are wrong")
+		switch {
+		case gpu.Code == cudaOutOfMemory:
+			return blameHost(gpuFull(gpu.FreeBytes))
+		case gpu.Code == cudaDeviceUnavailable:
+			return blameHost(fault.Host("another process has GPU %d to itself", index).WithFix(freeTheGPU))
+		case slices.Equal(gpu.Squares, squares):
+			// The probe's own context has taken its share of what is needed.
+			if gpu.FreeBytes < fragmentationCap && s.reaches(report.Standard) {
+				return blameHost(gpuFull(gpu.FreeBytes))
+			}
+		case found.shadows(s.host().Driver):
+			return fail("a kernel does not run on GPU %d through %s: %s", index, found.Libcuda, problem).withFix(removeLibcuda)
+		case gpu.Code == cudaInvalidPTX || gpu.Code == cudaNoJITCompiler:
+			return fail("the driver cannot compile a kernel for GPU %d: %s", index, problem).
+				withFix("remove any libnvidia-ptxjitcompiler from the image, and keep the driver's folders on LD_LIBRARY_PATH")
+		default:
+			return blameHost(fault.Host("the host's own driver cannot run a kernel on GPU %d: %s", index, problem).WithFix(inspectGPU))
+		}
+	}
+	return pass("a kernel gives right results on %s", count(len(found.GPUs), "GPU"))
+}

@@ -1,0 +1,132 @@
+"""torch: its build, and its results on each GPU against double precision on the CPU."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Callable
+
+import torch
+import torch.cuda.nccl
+
+from . import libraries, memory, traces
+
+
+def build() -> dict[str, Any]:
+    return {"version": str(torch.__version__), "cuda": torch.version.cuda or ""}
+
+
+def linked_in(library: str) -> str:
+    """The version of a library that is part of torch's own files."""
+    if not torch.version.cuda:
+        return ""
+    if library == "cudnn":
+        code = torch.backends.cudnn.version()
+        return libraries.cudnn_text(code) if code else ""
+    if library == "nccl":
+        return ".".join(map(str, torch.cuda.nccl.version()[:3])) if hasattr(torch._C, "_nccl_version") else ""
+    return str(torch.version.cuda)
+
+
+def inputs(*shapes: tuple[int, ...]) -> list[Any]:
+    """Eighths from -4 to 4, which every type holds exactly, so only the arithmetic can differ."""
+    generator = torch.Generator().manual_seed(1)
+    return [torch.randint(-32, 33, shape, generator=generator).double() / 8 for shape in shapes]
+
+
+def compare(operation: Callable[..., Any], operands: list[Any], types: list[str]) -> dict[str, Any]:
+    reference = operation(*operands)
+    torch.cuda.init()  # says why, where device_count would say 0
+    errors = []
+    for gpu in range(torch.cuda.device_count()):
+        for name in types:
+            if name == "bfloat16" and torch.cuda.get_device_capability(gpu) < (8, 0):
+                continue
+            result = operation(*(operand.to(f"cuda:{gpu}", getattr(torch, name)) for operand in operands))
+            error = (result.cpu().double() - reference).abs().max() / reference.abs().max()
+            errors.append({"gpu": gpu, "type": name, "error": error.item()})
+    return {"errors": errors}
+
+
+def matmul() -> dict[str, Any]:
+    return compare(torch.matmul, inputs((256, 512), (512, 128)), ["float32", "float16", "bfloat16"])
+
+
+def backward() -> dict[str, Any]:
+    def gradients(batch: Any, *layers: Any) -> Any:
+        first, second = (layer.detach().requires_grad_() for layer in layers)
+        (torch.tanh(batch @ first / 64) @ second).square().mean().backward()
+        return torch.cat([first.grad.flatten(), second.grad.flatten()])
+
+    return compare(gradients, inputs((64, 128), (128, 96), (96, 16)), ["float32"])
+
+
+def convolution() -> dict[str, Any]:
+    def convolve(images: Any, filters: Any) -> Any:
+        return torch.nn.functional.conv2d(images, filters, padding=1)
+
+    facts = compare(convolve, inputs((4, 16, 32, 32), (32, 16, 3, 3)), ["float32", "float16"])
+    facts["cudnn_used"] = bool(torch.backends.cudnn.is_acceptable(torch.empty(1, device="cuda")))
+    return facts
+
+
+class Allocator:
+    """torch's allocator on one GPU, as the memory probes see it."""
+
+    refusal = RuntimeError  # OutOfMemoryError is one, and is not in every release
+
+    def __init__(self, gpu: int) -> None:
+        torch.cuda.set_device(gpu)
+        self.gpu = gpu
+
+    def name(self) -> str:
+        backend = torch.cuda.get_allocator_backend() if hasattr(torch.cuda, "get_allocator_backend") else "native"
+        if backend != "native":
+            return str(backend)
+        _held = self.allocate(1 << 20)
+        expandable = any(segment.get("is_expandable") for segment in torch.cuda.memory_snapshot())
+        return "expandable_segments" if expandable else "native"
+
+    def allocate(self, size: int) -> Any:
+        return torch.empty(size, dtype=torch.uint8, device="cuda")
+
+    def write_and_read(self, block: Any, value: int) -> list[int]:
+        block.fill_(value)
+        return [block[0].item(), block[-1].item()]
+
+    def reserved(self) -> int:
+        return int(torch.cuda.memory_reserved())
+
+    def release(self) -> None:
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()
+
+    def limit(self, size: int | None) -> None:
+        total = torch.cuda.mem_get_info(self.gpu)[1]
+        torch.cuda.set_per_process_memory_fraction(min(1.0, (size or total) / total), self.gpu)
+
+
+def release(size: int) -> dict[str, Any]:
+    return memory.release(size, Allocator)
+
+
+def fragmentation(cap: int) -> dict[str, Any]:
+    setting = os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF", "")
+    return {"setting": setting, **traces.measure(Allocator(0), cap)}
+
+
+class Ranks:
+    """One rank on each GPU, through the NCCL that torch uses."""
+
+    def __init__(self, count: int, values: Callable[[int], list[float]], repeats: int) -> None:
+        self.sent = [torch.tensor(values(rank), device=f"cuda:{rank}").repeat(repeats) for rank in range(count)]
+        self.received = [torch.zeros_like(tensor) for tensor in self.sent]
+
+    def all_reduce(self) -> None:
+        torch.cuda.nccl.all_reduce(self.sent, self.received)
+
+    def wait(self) -> None:
+        for tensor in self.received:
+            torch.cuda.synchronize(tensor.device)
+
+    def read(self, rank: int) -> list[float]:
+        return list(self.received[rank].tolist())

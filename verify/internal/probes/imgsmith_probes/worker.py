@@ -1,0 +1,46 @@
+"""Calls the probes that the supervisor asks for."""
+
+from __future__ import annotations
+
+import faulthandler
+import importlib
+import io
+import json
+import os
+import re
+import sys
+import traceback
+from typing import Any
+
+from . import MARKER, cuda
+
+# JSON has no NaN or infinity. As an error or a sum, this is as wrong as they are.
+NOT_FINITE = 1e30
+
+
+def answer(request: dict[str, Any]) -> dict[str, Any]:
+    module, _, function = request["function"].partition(".")
+    try:
+        probe = getattr(importlib.import_module(f"{__package__}.{module}"), function)
+        facts = None if request.get("import_only") else probe(**request.get("arguments", {}))
+        return {"facts": json.loads(json.dumps(facts), parse_constant=lambda _: NOT_FINITE)}
+    except BaseException as error:  # noqa: BLE001 (a package may call sys.exit as it is imported)
+        return {"failure": describe(error)}
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    message = f"{type(error).__name__}: {error}"
+    failure: dict[str, Any] = {"kind": "exception", "message": message[:2000], "detail": traceback.format_exc()[-4000:]}
+    if re.search(r"(?i)out.?of.?memory|ALLOC_FAILED|NOT_INITIALIZED|INTERNAL_ERROR|unhandled cuda error", message):
+        failure["gpu_free_bytes"] = cuda.least_free_bytes()
+    return failure
+
+
+def main(sources: dict[str, str], order: dict[str, Any]) -> None:
+    # Keep both channels from the packages, which may print or prompt.
+    requests, sys.stdin = sys.stdin, io.StringIO()
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    faulthandler.enable(sys.stderr)
+    for line in requests:
+        print("\n" + MARKER + json.dumps(answer(json.loads(line))), file=replies, flush=True)

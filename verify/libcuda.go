@@ -1,0 +1,87 @@
+package verify
+
+import (
+	"cmp"
+	"path"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+)
+
+// The values of CUresult that tell whose fault a failure is.
+const (
+	cudaOutOfMemory       = 2
+	cudaStubLibrary       = 34
+	cudaDeviceUnavailable = 46
+	cudaNoDevice          = 100
+	cudaInvalidDevice     = 101
+	cudaInvalidPTX        = 218
+	cudaNoJITCompiler     = 221
+	cudaSystemNotReady    = 802
+	cudaDriverMismatch    = 803
+)
+
+const (
+	removeLibcuda       = "take its folder off LD_LIBRARY_PATH and ld.so.conf, or remove it: libcuda must come from the host"
+	unsetVisibleDevices = "remove CUDA_VISIBLE_DEVICES from the image's env and from --env; choose GPUs with --gpus"
+	inspectGPU          = "see nvidia-smi -q and the kernel's log, or verify on another GPU"
+)
+
+// version is that in the library's real name, libcuda.so.580.95.05.
+func (d driverFacts) version() string { return strings.TrimPrefix(path.Base(d.Libcuda), "libcuda.so.") }
+
+// shadows says whether the loaded libcuda is the image's own. The host's is mounted, or bears the driver's version.
+func (d driverFacts) shadows(hostDriver string) bool {
+	return d.Libcuda != "" && !d.Mounted && d.version() != hostDriver
+}
+
+// isCompat recognises NVIDIA's forward-compatibility library, which the toolkit turns on for an older driver.
+func (d driverFacts) isCompat() bool { return strings.Contains(d.Libcuda, "/compat/") }
+
+// blameForNoCUDA decides why CUDA does not start in a container that was given a GPU.
+func blameForNoCUDA(hostDriver string, given hostFacts, found driverFacts) outcome {
+	problem := cmp.Or(firstLine(found.Error), "CUDA finds no GPU")
+	visible, visibleSet := given.Env["CUDA_VISIBLE_DEVICES"]
+	switch {
+	case found.Code == cudaStubLibrary:
+		return fail("%s is a stub for linking, and is loaded in place of the host's driver", found.Libcuda).withFix(removeLibcuda)
+	case visibleSet && (found.Code == cudaNoDevice || found.Code == cudaInvalidDevice || found.Error == ""):
+		return fail("CUDA_VISIBLE_DEVICES=%q hides every GPU", visible).withFix(unsetVisibleDevices)
+	case found.isCompat() && hostDriver != "" && older(hostDriver, found.version()):
+		return blameHost(fault.Host("driver %s is older than the image's CUDA, and forward compatibility does not work here (%s)", hostDriver, problem).
+			WithFix(upgradeDriver))
+	case found.shadows(hostDriver):
+		return fail("%s is loaded in place of the host's driver: %s", found.Libcuda, problem).withFix(removeLibcuda)
+	case found.Libcuda == "":
+		return blameForNoLibcuda(given, problem)
+	}
+	return blameHost(fault.Host("the host's driver cannot start CUDA: %s", problem).WithFix("%s", hostDriverFix(given, found.Code)))
+}
+
+func blameForNoLibcuda(given hostFacts, problem string) outcome {
+	capabilities := given.Env["NVIDIA_DRIVER_CAPABILITIES"]
+	switch {
+	case !strings.Contains(problem, "libcuda.so.1: cannot open shared object"):
+		return fail("the libcuda that the image finds does not load: %s", problem).withFix(removeLibcuda)
+	case len(given.LibcudaFiles) > 0:
+		folder := path.Dir(given.LibcudaFiles[0])
+		return fail("the host's driver is in %s, where the image does not look", folder).withFix("keep %s on LD_LIBRARY_PATH", folder)
+	case capabilities != "" && capabilities != "all" && !strings.Contains(capabilities, "compute"):
+		return fail("NVIDIA_DRIVER_CAPABILITIES=%s keeps CUDA out of the container", capabilities).withFix("set it to compute,utility")
+	}
+	return blameHost(fault.Host("the container was given a GPU, but not the driver's libcuda").
+		WithFix("install the driver's compute libraries on the host, and regenerate any CDI specification"))
+}
+
+func hostDriverFix(given hostFacts, code int) string {
+	files := strings.Join(given.DeviceFiles, " ")
+	switch {
+	case code == cudaSystemNotReady:
+		return "start the nvidia-fabricmanager whose version is the driver's"
+	case code == cudaDriverMismatch:
+		return "the driver's libraries and its kernel module differ: reboot the host"
+	case strings.Contains(files, "/dev/nvidiactl") && !strings.Contains(files, "/dev/nvidia-uvm"):
+		return "the container has no /dev/nvidia-uvm: run nvidia-modprobe -u -c 0 on the host, and regenerate any CDI specification"
+	}
+	return inspectGPU
+}

@@ -1,0 +1,62 @@
+package verify
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agext/levenshtein"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+// Validate finds every check that a recipe's verify settings name wrongly, or waive although it is essential.
+func Validate(settings recipes.Verify) error {
+	var problems []error
+	essential := map[string]bool{} // has every known ID
+	for _, c := range builtIn() {
+		essential[c.id] = c.essential
+	}
+	for _, own := range settings.Checks {
+		if _, taken := essential[own.ID]; taken {
+			problems = append(problems, fault.Usage("verify.checks: the ID %q is already that of another check", own.ID).WithFix("give it an ID of its own"))
+			continue
+		}
+		if own.ID == "" || len(own.Command) == 0 || own.Timeout < 0 {
+			problems = append(problems, fault.Usage("verify.checks: %q is not a whole check", own.ID).WithFix("give it an id, a command and no negative timeout"))
+		}
+		essential[own.ID] = false
+	}
+	known := slices.Sorted(maps.Keys(essential))
+	for _, id := range slices.Sorted(maps.Keys(settings.Skip)) {
+		switch {
+		case !slices.Contains(known, id):
+			problems = append(problems, unknownCheck("skip", id, known))
+		case essential[id]:
+			problems = append(problems, fault.Usage("verify.skip: %s cannot be waived, as a blessed tag stands for it", id).
+				WithFix("remove it; to build without a GPU use --no-gpu, which blesses nothing"))
+		case slices.Contains(settings.Require, id):
+			problems = append(problems, fault.Usage("verify: %s is both skipped and required", id).WithFix("remove it from one of the two"))
+		}
+	}
+	for _, id := range settings.Require {
+		if !slices.Contains(known, id) {
+			problems = append(problems, unknownCheck("require", id, known))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func unknownCheck(key, id string, known []string) error {
+	problem := fault.Usage("verify.%s: there is no check %q", key, id)
+	distance := func(other string) int { return levenshtein.Distance(strings.ToLower(id), other, nil) }
+	if nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) }); distance(nearest) <= len(nearest)/3 {
+		return problem.WithFix("did you mean %s?", nearest)
+	}
+	if related := slices.DeleteFunc(slices.Clone(known), func(other string) bool { return !strings.Contains(other, id) }); len(related) > 0 {
+		known = related
+	}
+	return problem.WithFix("use one of %s", strings.Join(known, ", "))
+}
