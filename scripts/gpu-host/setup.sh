@@ -6,7 +6,7 @@ setup() {
 	xz --decompress --stdout "$carry/imgsmith.xz" >"$work/bin/imgsmith"
 	chmod +x "$work/bin/imgsmith"
 	"$python" "$here/stack.py" recipe "${packages[@]}" >"$work/stack.yaml"
-	once make_wheels >"$work/wheels.log" 2>&1 &
+	once make_wheels "${packages[@]}" >"$work/wheels.log" 2>&1 &
 	local wheels=$!
 	once unpack_engines "$carry"
 	((${#no_gpu[@]})) || once describe_gpus
@@ -40,7 +40,7 @@ describe_gpus() {
 	nvidia-ctk --quiet cdi generate --nvidia-cdi-hook-path "$work/bin/nvidia-cdi-hook" --output "$work/cdi/nvidia.yaml"
 }
 
-make_wheels() { "$python" "$here/stack.py" wheels "$work/wheels" "${packages[@]}"; }
+make_wheels() { "$python" "$here/stack.py" wheels "$work/wheels" "$@"; }
 
 # make_base NAME:TAG puts a stand-in for that nvidia/cuda image into the registry, which is also the mirror.
 make_base() {
