@@ -90,6 +90,10 @@ func (p *problem) resolvedDemands() (all []demand) {
 			found(d, "torch", "the resolved torch "+version+"+"+variant)
 		}
 	}
+	if limit := p.given.TorchLimit; limit != "" {
+		d := on("torch", torchVersion, func(version string) bool { return versions.Compare(version, limit) <= 0 })
+		found(d, "pip", "torch "+limit+" or older, which another package requires")
+	}
 	if version := p.given.CuPy; version != "" {
 		found(on("CuPy", cupyVersion, func(other string) bool { return other == version }), "cupy", "the resolved CuPy "+version)
 	}

@@ -39,7 +39,7 @@ func newProblem(recipe *recipes.Recipe, given Given) (*problem, error) {
 			return nil, fault.Usage("cannot read %s: %w", key.name, err).At(recipe.Where(key.name)).WithFix("write a version or a range")
 		}
 	}
-	p.withTorch = recipe.Torch != "" || given.Torch != "" || p.asks(func(name string) bool { return name == "torch" || IsCompanion(name) })
+	p.withTorch = recipe.Torch != "" || given.Torch != "" || given.TorchLimit != "" || p.asks(func(name string) bool { return name == "torch" || IsCompanion(name) })
 	p.withCuPy = recipe.CuPy != "" || given.CuPy != "" || p.asks(IsCuPy)
 	return p, nil
 }

@@ -80,11 +80,14 @@ func (p *problem) torchRequirements(s stack, fitting []stack) []recipes.Requirem
 	}
 	specifier := span(fitting, alike, torchVersion, p.torch)
 	if p.given.Torch != "" {
-		specifier = "==" + p.given.Torch
+		specifier = strings.TrimSuffix("=="+p.given.Torch+"+"+p.given.Variant, "+")
 	}
 	all := []recipes.Requirement{{Name: "torch", Specifier: specifier}}
 	for _, name := range []string{"torchvision", "torchaudio"} {
 		if version := s.torch.versionOf(name); version != "" && p.holds(name) && p.given.Torch != "" {
+			if p.given.Variant != "" && !s.torch.OnPyPI {
+				version += "+" + p.given.Variant
+			}
 			all = append(all, recipes.Requirement{Name: name, Specifier: "==" + version, Constraint: true})
 		}
 	}

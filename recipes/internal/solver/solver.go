@@ -19,6 +19,8 @@ type Given struct {
 	Base *Reading
 	// Torch and CuPy are the versions that were resolved, and Variant is that torch's build.
 	Torch, Variant, CuPy string
+	// TorchLimit is the newest torch that other packages accept, when only they ask for it.
+	TorchLimit string
 	// Packages are the names of all the packages that were resolved.
 	Packages []string
 }

@@ -1,0 +1,67 @@
+package lock
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/progress"
+	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+)
+
+// aptPackages is the recipe's apt list, and what the base lacks.
+func (l *locker) aptPackages(ctx context.Context, s stack) ([]string, error) {
+	needed, compilers := slices.Concat(l.recipe.Apt, s.missingPython()), s.missingCompilers()
+	if !s.base.Apt {
+		if len(needed) > 0 {
+			return nil, fault.Usage("%s has no apt to install %s with", s.Base, strings.Join(needed, ", ")).
+				At(l.recipe.Where("base.image")).WithFix("put that into the base, or install it in a run step, or use a Debian or Ubuntu base")
+		}
+		if len(compilers) > 0 {
+			progress.Note(ctx, "%s lacks %s and has no apt, so torch.compile and Triton will not work", s.Base, strings.Join(compilers, ", "))
+		}
+		return nil, nil
+	}
+	all := slices.Clone(l.recipe.Apt)
+	for _, name := range slices.Concat(needed, compilers) {
+		if !slices.ContainsFunc(all, func(listed string) bool { return listed == name || strings.HasPrefix(listed, name+"=") }) {
+			all = append(all, name)
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all), nil
+}
+
+func (s stack) missingPython() []string {
+	python, name := s.base.python(s.Tuple.Python), "python"+s.Tuple.Python
+	switch {
+	case !python.Held:
+		return []string{name, name + "-venv", "ca-certificates"}
+	case !python.EnsurePip:
+		return []string{name + "-venv"}
+	default:
+		return nil
+	}
+}
+
+// missingCompilers is what torch and CuPy compile with at run time.
+func (s stack) missingCompilers() (missing []string) {
+	if s.Tuple.Torch == "" && s.Tuple.CuPy == "" {
+		return nil
+	}
+	if python := s.base.python(s.Tuple.Python); !python.Headers && python.fromApt() {
+		missing = append(missing, "python"+s.Tuple.Python+"-dev")
+	}
+	if !s.base.CHeaders {
+		missing = append(missing, "libc6-dev")
+	}
+	if !s.base.Compiler {
+		missing = append(missing, "gcc")
+	}
+	// torch.compile needs only a C compiler for the GPU, so g++ alone is no reason to run apt.
+	if len(missing) > 0 && !s.base.CXXCompiler && versions.Compare(s.Tuple.Torch, "2.0") >= 0 {
+		missing = append(missing, "g++")
+	}
+	return missing
+}

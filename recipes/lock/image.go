@@ -1,0 +1,117 @@
+package lock
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/progress"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/internal/solver"
+	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+)
+
+// image puts the pins together. Ensure adds the tag and the settings.
+func (l *locker) image(ctx context.Context, s stack, packages []recipes.Package) (recipes.Image, error) {
+	if err := l.checkPackages(s, packages); err != nil {
+		return recipes.Image{}, err
+	}
+	tuple, err := l.tuple(ctx, s, packages)
+	if err != nil {
+		return recipes.Image{}, err
+	}
+	apt, err := l.aptPackages(ctx, s)
+	if err != nil {
+		return recipes.Image{}, err
+	}
+	for i := range packages {
+		packages[i].Requested = l.requested(packages[i].Name)
+	}
+	return recipes.Image{
+		Inputs: digest(l.recipe.Inputs), Platform: platform, Tuple: tuple, MinDriver: s.MinDriver,
+		Base:        recipes.Base{Image: s.Base, Digest: s.base.Digest, Flavor: s.Flavor, Glibc: s.base.Glibc},
+		Interpreter: s.base.python(tuple.Python).Path, Apt: apt, AptRefreshed: l.kept.AptRefreshed, Packages: packages,
+	}, nil
+}
+
+func isNCCL(name string) bool  { return strings.HasPrefix(name, "nvidia-nccl-cu") }
+func isCuDNN(name string) bool { return strings.HasPrefix(name, "nvidia-cudnn-cu") }
+
+func (l *locker) requested(name string) bool {
+	r := l.recipe
+	return isTorch(name) && r.Torch != "" || solver.IsCuPy(name) && r.CuPy != "" || isNCCL(name) && r.NCCL != "" ||
+		slices.ContainsFunc(r.Requirements, func(other recipes.Requirement) bool { return other.Name == name && !other.Constraint })
+}
+
+// tuple lets the locked wheels overrule the facts.
+func (l *locker) tuple(ctx context.Context, s stack, packages []recipes.Package) (recipes.Tuple, error) {
+	tuple := s.Tuple
+	if cudnn := find(packages, isCuDNN); cudnn != nil {
+		tuple.CuDNN = cudnn.Version
+	}
+	if nccl := find(packages, isNCCL); nccl != nil {
+		tuple.NCCL = versions.Prefix(nccl.Version, 3)
+		if !allows(l.recipe.NCCL, tuple.NCCL) {
+			return tuple, fault.Usage("nccl: %s does not fit the NCCL %s that the other packages require", l.recipe.NCCL, tuple.NCCL).
+				At(l.recipe.Where("nccl")).WithFix("use nccl: %s", tuple.NCCL)
+		}
+	}
+	if runtime := find(packages, func(name string) bool { return strings.HasPrefix(name, "nvidia-cuda-runtime") }); runtime != nil && s.Assumed {
+		tuple.CUDA = versions.Minor(runtime.Version)
+		progress.Note(ctx, "torch %s is newer than the built-in facts; its wheel requires CUDA %s", tuple.Torch, tuple.CUDA)
+	}
+	if wanted, _ := versions.ParseRange(l.recipe.CUDA); wanted.Named() != "" && versions.Minor(wanted.Named()) != tuple.CUDA {
+		progress.Note(ctx, "the recipe says cuda: %s, but the image will load CUDA %s, and its tag says so", l.recipe.CUDA, tuple.CUDA)
+	}
+	return tuple, nil
+}
+
+func allows(text, version string) bool {
+	allowed, err := versions.ParseRange(text)
+	return text == "" || err == nil && allowed.Allows(version)
+}
+
+var cudaSuffix = regexp.MustCompile(`-cu(da)?1\d[x\d]?$`)
+
+// checkPackages refuses what uv installs without complaint but cannot work.
+func (l *locker) checkPackages(s stack, packages []recipes.Package) error {
+	if stray := s.strayCompanion(packages); stray != nil {
+		return fault.Usage("%s %s was not built for torch's %s build", stray.Name, stray.Version, s.Variant).
+			At(l.blame(stray.Name)).WithFix("supply its +%s wheel, or choose a cuda that has one", s.Variant)
+	}
+	owners := map[string]string{}
+	for _, p := range packages {
+		stem := cudaSuffix.ReplaceAllString(p.Name, "")
+		if stem == p.Name && !solver.IsCuPy(p.Name) {
+			continue
+		}
+		if other, taken := owners[stem]; taken {
+			return fault.Usage("both %s and %s are required, and each would overwrite the other's files", other, p.Name).
+				At(l.blame(other + " " + p.Name)).WithFix("choose the cuda that all your packages are built for, or drop the package that needs the other")
+		}
+		owners[stem] = p.Name
+	}
+	return nil
+}
+
+var packageName = regexp.MustCompile(`[A-Za-z0-9][\w-]*`)
+
+// blame is the place in the recipe of the first package that a message names.
+func (l *locker) blame(message string) string {
+	for _, word := range packageName.FindAllString(message, -1) {
+		if at := slices.IndexFunc(l.recipe.Requirements, func(r recipes.Requirement) bool { return r.Name == word }); at >= 0 {
+			return l.recipe.Requirements[at].Where
+		}
+		switch {
+		case isTorch(word):
+			return l.recipe.Where("torch")
+		case solver.IsCuPy(word):
+			return l.recipe.Where("cupy")
+		case isNCCL(word) && l.recipe.NCCL != "":
+			return l.recipe.Where("nccl")
+		}
+	}
+	return l.recipe.Where("pip")
+}

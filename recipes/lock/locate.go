@@ -1,0 +1,138 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/imgsmith/imgsmith/internal/cache"
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/progress"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/facts"
+	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+)
+
+// Locate maps the SHA-256 of each wanted package to where its file is today, behind this site's mirrors:
+// an absolute path, or an http(s) URL. A URL may hold credentials, so it must not be shown.
+func Locate(ctx context.Context, recipe *recipes.Recipe, image recipes.Image, wanted []recipes.Package, options Options) (map[string]string, error) {
+	locations := map[string]string{}
+	if len(wanted) == 0 {
+		return locations, nil
+	}
+	store, err := cache.Open(options.CacheDir)
+	if err != nil {
+		return nil, err
+	}
+	from, err := sourcesOf(recipe, image)
+	if err != nil {
+		return nil, err
+	}
+	var unknown []recipes.Package
+	for _, p := range wanted {
+		if location := from.recall(store, p); location != "" {
+			locations[p.SHA256] = from.authorize(location)
+		} else {
+			unknown = append(unknown, p)
+		}
+	}
+	if len(unknown) == 0 {
+		return locations, nil
+	}
+	if err := from.checkPaths(recipe); err != nil {
+		return nil, err
+	}
+	task := progress.Start(ctx, "find the locked files", 0)
+	err = from.ask(ctx, store, image, unknown, locations)
+	task.End(err)
+	return locations, err
+}
+
+func sourcesOf(recipe *recipes.Recipe, image recipes.Image) (*sources, error) {
+	from, err := newSources(recipe)
+	if err != nil {
+		return nil, err
+	}
+	found := resolved(image, image.Packages)
+	onPyPI := slices.ContainsFunc(facts.TorchBuilds(), func(build facts.TorchBuild) bool {
+		return build.OnPyPI && build.Version == found.Torch && build.Variant == found.Variant
+	})
+	if found.Variant != "" && !onPyPI {
+		from.addTorchIndex(found.Variant, slices.DeleteFunc(found.Packages, func(name string) bool { return !besideTorch(name) }))
+	}
+	return from, nil
+}
+
+// ask has uv look the packages up, and matches its answers by file name.
+func (s *sources) ask(ctx context.Context, store *cache.Cache, image recipes.Image, wanted []recipes.Package, locations map[string]string) error {
+	// The late patch number passes every lower bound that Requires-Python may have had when the lock was made.
+	c := compilation{sources: s, target: target{versions.Minor(image.Tuple.Python) + ".99", image.Base.Glibc}, flags: []string{"--no-deps"}}
+	for _, p := range wanted {
+		// Unlike ==, this does not take 2.8.0+cpu for 2.8.0.
+		c.requirements = append(c.requirements, recipes.Requirement{Name: p.Name, Specifier: "===" + p.Version})
+	}
+	const fix = checkIndex + "; if a file was withdrawn, run imgsmith lock --upgrade-package on its package"
+	releases, err := c.releases(ctx, store)
+	if failure, fromUV := errors.AsType[*uvError](err); fromUV {
+		return fault.Build("cannot find the locked files: %s", progress.Printable(strings.TrimPrefix(failure.message, "error: "))).WithFix(fix)
+	}
+	if err != nil {
+		return err
+	}
+	files := map[string]file{}
+	for _, r := range releases {
+		for _, wheel := range r.Wheels {
+			files[wheel.name()] = wheel
+		}
+	}
+	for _, p := range wanted {
+		wheel, found := files[p.File]
+		if !found {
+			return fault.Build("no index has the locked file %s", p.File).WithFix(fix)
+		}
+		if now := strings.ToLower(wheel.Hashes.SHA256); now != "" && now != p.SHA256 {
+			return changed(p, now)
+		}
+		locations[p.SHA256] = s.authorize(wheel.location())
+	}
+	return nil
+}
+
+// sighting is where locking saw a file. It spares the build that follows from asking again.
+type sighting struct {
+	URL  string
+	Time time.Time
+}
+
+const sightingLifetime = 10 * time.Minute
+
+func (s *sources) sightingKey(p recipes.Package) string {
+	owner := slices.IndexFunc(s.indexes, func(entry index) bool { return entry.Name == s.owners[p.Name] && entry.Explicit })
+	serving := slices.DeleteFunc(slices.Clone(s.indexes), func(entry index) bool { return entry.Explicit })
+	if owner >= 0 {
+		serving = s.indexes[owner : owner+1]
+	}
+	return fmt.Sprintf("sighting of %s on %s", p.SHA256, canonical([]any{serving, s.findLinks}))
+}
+
+// remember leaves out an address that is itself a credential. It may fail: Locate then asks uv.
+func (s *sources) remember(store *cache.Cache, p recipes.Package, location string) {
+	if isURL(location) && s.scrub(location) == location {
+		_ = store.Remember(s.sightingKey(p), sighting{location, time.Now()})
+	}
+}
+
+// recall finds a file without the network.
+func (s *sources) recall(store *cache.Cache, p recipes.Package) string {
+	if location := s.wheels[p.Name]; location != "" {
+		return location
+	}
+	var seen sighting
+	if store.Recall(s.sightingKey(p), &seen) && time.Since(seen.Time) < sightingLifetime {
+		return seen.URL
+	}
+	return s.localFile(p.File)
+}

@@ -1,0 +1,115 @@
+package lock
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+)
+
+const parallelHashes = 4
+
+// packages picks one wheel of each release.
+func (l *locker) packages(ctx context.Context, c compilation, releases []release) ([]recipes.Package, error) {
+	packages := make([]recipes.Package, len(releases))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelHashes)
+	for i, r := range releases {
+		group.Go(func() (err error) {
+			packages[i], err = l.pick(ctx, c, r)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(packages, func(a, b recipes.Package) int { return strings.Compare(a.Name, b.Name) })
+	return packages, nil
+}
+
+func (l *locker) pick(ctx context.Context, c compilation, r release) (recipes.Package, error) {
+	allowed, where := l.allowedHashes(r)
+	wheels := slices.DeleteFunc(slices.Clone(r.Wheels), func(f file) bool {
+		return allowed != nil && f.Hashes.SHA256 != "" && !slices.Contains(allowed, strings.ToLower(f.Hashes.SHA256))
+	})
+	kept := find(l.kept.Packages, func(name string) bool { return name == r.Name })
+	wheel, found := c.target.best(slices.DeleteFunc(slices.Clone(wheels), func(f file) bool { return kept == nil || f.name() != kept.File }))
+	if !found {
+		wheel, found = c.target.best(wheels)
+	}
+	if !found && allowed == nil {
+		return recipes.Package{}, fault.Usage("%s %s has no wheel for Python %s with glibc %s", r.Name, r.Version, c.target.python, c.target.glibc).
+			At(l.blame(r.Name)).WithFix("choose a version that has one, or build one with pip wheel and name its folder in find_links")
+	}
+	p := recipes.Package{Name: r.Name, Version: r.Version, File: wheel.name(), SHA256: strings.ToLower(wheel.Hashes.SHA256), Size: wheel.Size}
+	if found {
+		if err := l.measure(ctx, &p, c.sources.authorize(wheel.location())); err != nil {
+			return p, fault.Build("cannot hash %s: %s", p.File, c.sources.scrub(err.Error())).WithFix(checkIndex)
+		}
+	}
+	if allowed != nil && !slices.Contains(allowed, p.SHA256) {
+		return p, fault.Build("no wheel of %s %s that fits the image has a hash that this requirement allows", r.Name, r.Version).
+			At(where).WithFix("the file may have been replaced at its source; if you trust it, make the hashes again for Linux and Python %s", versions.Minor(c.target.python))
+	}
+	if kept != nil && kept.File == p.File && kept.SHA256 != p.SHA256 {
+		return p, changed(*kept, p.SHA256)
+	}
+	c.sources.remember(l.store, p, wheel.location())
+	return p, nil
+}
+
+func changed(locked recipes.Package, now string) error {
+	return fault.Build("%s has the wrong hash: the lock says SHA-256 %s, but the file now has %s", locked.File, locked.SHA256, now).
+		WithFix("it was replaced at its source; if you trust the new one, run imgsmith lock --upgrade-package %s", locked.Name)
+}
+
+// allowedHashes are the --hash options of the lines that chose this release.
+func (l *locker) allowedHashes(r release) (allowed []string, where string) {
+	for _, requirement := range l.recipe.Requirements {
+		if requirement.Name == r.Name && requirement.SHA256 != nil && versions.Satisfies(r.Version, requirement.Specifier) {
+			allowed, where = append(allowed, requirement.SHA256...), requirement.Where
+		}
+	}
+	return allowed, where
+}
+
+// measure fills in the size and hash that the source did not give. What it must download stays in the cache for the build.
+func (l *locker) measure(ctx context.Context, p *recipes.Package, location string) error {
+	if isURL(location) {
+		if p.SHA256 != "" {
+			return nil
+		}
+		return get(ctx, location, func(response *http.Response) error {
+			blob, err := l.store.Put(v1.Hash{}, func(w io.Writer) error {
+				_, err := io.Copy(w, response.Body)
+				return err
+			})
+			p.SHA256, p.Size = blob.Digest.Hex, blob.Size
+			return err
+		})
+	}
+	wheel, err := os.Open(location)
+	if err != nil {
+		return err
+	}
+	defer wheel.Close()
+	if p.SHA256 != "" {
+		p.Size, err = wheel.Seek(0, io.SeekEnd)
+		return err
+	}
+	hash := sha256.New()
+	p.Size, err = io.Copy(hash, wheel)
+	p.SHA256 = hex.EncodeToString(hash.Sum(nil))
+	return err
+}

@@ -1,0 +1,177 @@
+package lock
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"deps.dev/util/pypi"
+
+	"github.com/imgsmith/imgsmith/internal/cache"
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/internal/solver"
+	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+)
+
+const platform = "linux/amd64"
+
+// locker makes one image's pins.
+type locker struct {
+	recipe  *recipes.Recipe
+	options Options
+	store   *cache.Cache
+	// kept is the previous lock, less what is to be upgraded.
+	kept recipes.Image
+	// digests holds each base to one digest during the run, starting with the previous lock's.
+	digests map[string]string
+}
+
+// stack is a solution on a base that has been read.
+type stack struct {
+	*solver.Solution
+	base *baseImage
+}
+
+func pin(ctx context.Context, recipe *recipes.Recipe, old recipes.Image, options Options) (recipes.Image, error) {
+	store, err := cache.Open(options.CacheDir)
+	if err != nil {
+		return recipes.Image{}, err
+	}
+	l := &locker{recipe: recipe, options: options, store: store, kept: keep(old, options)}
+	l.digests = map[string]string{l.kept.Base.Image: l.kept.Base.Digest}
+	if old.Inputs == digest(recipe.Inputs) && !options.upgrading() {
+		// Only the targets changed. If the pins suit the new ones too, there is nothing to resolve.
+		if s, err := l.choose(ctx, resolved(old, old.Packages)); err == nil && s.Base == old.Base.Image && s.fits(old.Packages) {
+			return l.image(ctx, s, old.Packages)
+		}
+	}
+	s, packages, err := l.solveAndResolve(ctx)
+	if err != nil {
+		return recipes.Image{}, err
+	}
+	for _, name := range options.UpgradePackages {
+		if !slices.ContainsFunc(slices.Concat(old.Packages, packages), func(p recipes.Package) bool { return names(name, p) }) {
+			return recipes.Image{}, fault.Usage("there is no package %q to upgrade", name).WithFix("use a name that is in %s", recipes.LockPath(recipe.Path))
+		}
+	}
+	return l.image(ctx, s, packages)
+}
+
+func keep(old recipes.Image, options Options) recipes.Image {
+	if options.Upgrade {
+		return recipes.Image{AptRefreshed: time.Now().UTC().Format(time.RFC3339)}
+	}
+	old.Packages = slices.DeleteFunc(slices.Clone(old.Packages), func(p recipes.Package) bool {
+		return slices.ContainsFunc(options.UpgradePackages, func(name string) bool { return names(name, p) })
+	})
+	if find(old.Packages, isTorch) == nil {
+		old.Tuple.Torch = ""
+	}
+	if find(old.Packages, solver.IsCuPy) == nil {
+		old.Tuple.CuPy = ""
+	}
+	return old
+}
+
+// names says whether what the user typed names the package. "cupy" names whichever distribution of it is locked.
+func names(typed string, p recipes.Package) bool {
+	name := pypi.CanonPackageName(typed)
+	return name == p.Name || name == "cupy" && solver.IsCuPy(p.Name)
+}
+
+// solveAndResolve solves twice, because the resolution can bring another torch than the newest, or a torch
+// or companion that only some other package asked for. It resolves again only if that changes anything.
+func (l *locker) solveAndResolve(ctx context.Context) (stack, []recipes.Package, error) {
+	first, err := l.choose(ctx, solver.Given{Keep: l.kept})
+	if err != nil {
+		return stack{}, nil, err
+	}
+	packages, err := l.resolveBuild(ctx, first)
+	if err != nil {
+		return stack{}, nil, err
+	}
+	given := resolved(recipes.Image{Tuple: first.Tuple, Base: recipes.Base{Image: first.Base}}, packages)
+	if first.Tuple.Torch == "" && given.Torch != "" && given.Variant == "" {
+		// Nothing chose that torch to suit the recipe, so let the solver choose one that is no newer.
+		given.TorchLimit, given.Torch = given.Torch, ""
+		if first, err = l.choose(ctx, given); err == nil {
+			packages, err = l.resolveBuild(ctx, first)
+		}
+		if err != nil {
+			return stack{}, nil, err
+		}
+		given = resolved(given.Keep, packages)
+	}
+	settled, err := l.choose(ctx, given)
+	if err != nil {
+		return stack{}, nil, err
+	}
+	if settled.Tuple.Python != first.Tuple.Python || settled.base.Glibc != first.base.Glibc || !settled.fits(packages) {
+		packages, err = l.resolve(ctx, settled, given.Packages)
+	}
+	return settled, packages, err
+}
+
+// resolved tells the solver what a resolution holds.
+func resolved(keep recipes.Image, packages []recipes.Package) solver.Given {
+	given := solver.Given{Keep: keep}
+	for _, p := range packages {
+		given.Packages = append(given.Packages, p.Name)
+	}
+	if torch := find(packages, isTorch); torch != nil {
+		given.Torch, given.Variant = versions.Split(torch.Version)
+	}
+	if cupy := find(packages, solver.IsCuPy); cupy != nil {
+		given.CuPy = cupy.Version
+	}
+	return given
+}
+
+// choose solves to learn which base to read, then solves again for what that base really holds.
+func (l *locker) choose(ctx context.Context, given solver.Given) (stack, error) {
+	solution, err := solver.Solve(l.recipe, given)
+	if err != nil {
+		return stack{}, err
+	}
+	base, err := l.readBase(ctx, solution)
+	if err != nil {
+		return stack{}, err
+	}
+	given.Base = base.reading(solution)
+	solution, err = solver.Solve(l.recipe, given)
+	return stack{solution, base}, err
+}
+
+// fits says whether the packages meet all that the stack requires.
+func (s stack) fits(packages []recipes.Package) bool {
+	for _, r := range s.Requirements {
+		p := find(packages, func(name string) bool { return name == r.Name })
+		if p == nil && !r.Constraint || p != nil && !versions.Satisfies(p.Version, r.Specifier) {
+			return false
+		}
+	}
+	return s.strayCompanion(packages) == nil
+}
+
+// strayCompanion finds a package that was built for another build of torch.
+func (s stack) strayCompanion(packages []recipes.Package) *recipes.Package {
+	for _, p := range packages {
+		_, local := versions.Split(p.Version)
+		// xformers does not always name its build.
+		unnamed := local == "" && (s.OnPyPI || p.Name == "xformers")
+		if s.Variant != "" && solver.IsCompanion(p.Name) && local != s.Variant && !unnamed {
+			return &p
+		}
+	}
+	return nil
+}
+
+func isTorch(name string) bool { return name == "torch" }
+
+func find(packages []recipes.Package, kind func(name string) bool) *recipes.Package {
+	if at := slices.IndexFunc(packages, func(p recipes.Package) bool { return kind(p.Name) }); at >= 0 {
+		return &packages[at]
+	}
+	return nil
+}

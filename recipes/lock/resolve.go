@@ -1,0 +1,157 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/progress"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/internal/solver"
+	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+)
+
+// resolveBuild resolves, and steers uv to the stack's build of torch: given several, it takes the last in the alphabet.
+func (l *locker) resolveBuild(ctx context.Context, s stack) ([]recipes.Package, error) {
+	packages, err := l.resolve(ctx, s, nil)
+	if err != nil {
+		return nil, err
+	}
+	found := resolved(recipes.Image{}, packages)
+	if s.Variant == "" || found.Variant == "" || found.Variant == s.Variant {
+		return packages, nil
+	}
+	specifiers := []string{"==" + found.Torch + "+" + s.Variant}
+	if s.OnPyPI {
+		specifiers = append(specifiers, "==="+found.Torch)
+	}
+	for _, specifier := range specifiers {
+		steered, err := l.resolve(ctx, s, nil, recipes.Requirement{Name: "torch", Specifier: specifier})
+		if fault.ExitCode(err) != fault.ExitUsage {
+			return steered, err
+		}
+	}
+	return packages, nil // the solver will say whether the only build there is will do
+}
+
+// resolve pins the packages of a stack. Those in known are expected to be among them.
+func (l *locker) resolve(ctx context.Context, s stack, known []string, more ...recipes.Requirement) (packages []recipes.Package, err error) {
+	c := compilation{
+		target:       target{s.base.python(s.Tuple.Python).Version, s.base.Glibc},
+		requirements: slices.Concat(s.Requirements, l.recipe.Requirements, more),
+		preferred:    l.kept.Packages,
+		flags:        l.flags(),
+	}
+	if len(c.direct()) == 0 {
+		return nil, nil
+	}
+	if c.sources, err = newSources(l.recipe); err != nil {
+		return nil, err
+	}
+	if err := c.sources.checkPaths(l.recipe); err != nil {
+		return nil, err
+	}
+	if s.Variant != "" && !s.OnPyPI {
+		c.sources.addTorchIndex(s.Variant, slices.DeleteFunc(slices.Concat(c.direct(), known), func(name string) bool { return !besideTorch(name) }))
+	}
+	task := progress.Start(ctx, "resolve Python packages", 0)
+	defer func() { task.End(err) }()
+	if err := l.requireOwned(ctx, &c); err != nil {
+		return nil, l.explain(err, s)
+	}
+	releases, err := c.releases(ctx, l.store)
+	if err != nil {
+		return nil, l.explain(err, s)
+	}
+	return l.packages(ctx, c, releases)
+}
+
+func besideTorch(name string) bool { return isTorch(name) || solver.IsCompanion(name) }
+
+func (l *locker) flags() (flags []string) {
+	if l.recipe.Prereleases {
+		flags = append(flags, "--prerelease", "allow")
+	}
+	if l.options.upgrading() {
+		flags = append(flags, "--refresh") // uv may remember an index's pages for some minutes
+	}
+	return flags
+}
+
+func (c compilation) direct() (names []string) {
+	for _, r := range c.requirements {
+		if !r.Constraint {
+			names = append(names, r.Name)
+		}
+	}
+	return names
+}
+
+// requireOwned makes direct requirements of the indirect ones that belong to one index, since uv ties only direct
+// ones to an index. To learn which are needed without asking another index for any, it first requires them all.
+func (l *locker) requireOwned(ctx context.Context, c *compilation) error {
+	needed := c.direct()
+	var owned []recipes.Requirement
+	for _, name := range slices.Sorted(maps.Keys(c.sources.owners)) {
+		if !slices.Contains(needed, name) {
+			owned = append(owned, recipes.Requirement{Name: name})
+		}
+	}
+	if len(owned) == 0 {
+		return nil
+	}
+	trial := *c
+	trial.requirements, trial.flags = slices.Concat(c.requirements, owned), slices.Concat(c.flags, []string{"--annotation-style", "line", "--no-header"})
+	listing, err := trial.run(ctx, l.store, "requirements.txt")
+	if err != nil {
+		return err
+	}
+	dependencies := map[string][]string{}
+	for line := range strings.Lines(string(listing)) {
+		_, via, _ := strings.Cut(line, "# via ")
+		for dependent := range strings.SplitSeq(strings.TrimSpace(via), ", ") {
+			dependencies[dependent] = append(dependencies[dependent], packageName.FindString(line))
+		}
+	}
+	for i := 0; i < len(needed); i++ {
+		needed = append(needed, dependencies[needed[i]]...)
+		delete(dependencies, needed[i])
+	}
+	c.requirements = append(c.requirements, slices.DeleteFunc(owned, func(r recipes.Requirement) bool { return !slices.Contains(needed, r.Name) })...)
+	return nil
+}
+
+const checkIndex = "check the index's address, its credentials and the network"
+
+// explain tells a recipe that cannot be resolved from an index that cannot be reached. uv exits with 1 or 2 for either.
+func (l *locker) explain(err error, s stack) error {
+	failure, fromUV := errors.AsType[*uvError](err)
+	if !fromUV {
+		return err
+	}
+	message := progress.Printable(strings.TrimPrefix(failure.message, "error: "))
+	says := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
+	}
+	unresolvable := fault.Usage("for Python %s on %s: %s", s.Tuple.Python, s.Tuple.OS, message).At(l.blame(message))
+	switch {
+	case says("Failed to fetch", "could not be queried", "403 Forbidden") && !s.OnPyPI && says("/"+s.Variant+"/", "/"+s.Variant+")"):
+		return fault.Build("uv: %s", message).WithFix("torch %s for CUDA %s is on PyTorch's index only: set %s to a mirror of it, or leave cuda open to get PyPI's build",
+			s.Tuple.Torch, versions.CUDAOf(s.Variant), torchIndexVariable)
+	case says("could not be queried", "403 Forbidden", "network was disabled"):
+		return fault.Build("uv: %s", message).WithFix(checkIndex)
+	case says("building from source is disabled", "Building source distributions is disabled"):
+		return unresolvable.WithFix("imgsmith installs only wheels: choose a version that has one, or build one with pip wheel and name its folder in find_links")
+	case says("No solution found"):
+		return unresolvable.WithFix("correct the name, or loosen one of the versions named above")
+	case says("PEP 508", "pep508", "Couldn't parse requirement", "conflicting URLs", "conflicting indexes"):
+		return unresolvable.WithFix("correct that requirement")
+	case says("interpreter", "Python installation", "python-build-standalone"):
+		return fault.Build("uv: %s", message).WithFix("uv needs some Python on this machine, of any version: install python3")
+	default:
+		return fault.Build("uv: %s", message).WithFix(checkIndex)
+	}
+}

@@ -1,0 +1,150 @@
+package lock
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"gopkg.in/ini.v1"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+)
+
+const pythonPackageIndex = "https://pypi.org/simple"
+
+// index is an index as uv's settings spell it.
+type index struct {
+	Name         string `toml:"name,omitempty"`
+	URL          string `toml:"url"`
+	Default      bool   `toml:"default,omitempty"`
+	Explicit     bool   `toml:"explicit,omitempty"`
+	Format       string `toml:"format,omitempty"`
+	Authenticate string `toml:"authenticate,omitempty"`
+}
+
+// site is what the user's uv and pip settings say. imgsmith reads them itself
+// and hands uv the outcome, so that they reach only as far as the word "default".
+type site struct {
+	main      index
+	extras    []index
+	findLinks []string
+	// settings are those of uv's that have nothing to do with which index serves what.
+	settings map[string]any
+}
+
+var passedSettings = []string{
+	"allow-insecure-host", "concurrent-downloads", "exclude-newer", "exclude-newer-package",
+	"http-proxy", "https-proxy", "keyring-provider", "no-proxy", "offline",
+}
+
+type indexSettings struct {
+	IndexURL  string   `toml:"index-url"`
+	ExtraURLs []string `toml:"extra-index-url"`
+	FindLinks []string `toml:"find-links"`
+}
+
+func readSite(recipeDir string) (*site, error) {
+	s := &site{settings: map[string]any{}}
+	s.main = namedIndex(cmp.Or(os.Getenv("UV_DEFAULT_INDEX"), os.Getenv("UV_INDEX_URL")))
+	for _, extra := range strings.Fields(os.Getenv("UV_INDEX") + " " + os.Getenv("UV_EXTRA_INDEX_URL")) {
+		s.extras = append(s.extras, namedIndex(extra))
+	}
+	s.findLinks = strings.FieldsFunc(os.Getenv("UV_FIND_LINKS"), func(c rune) bool { return c == ',' })
+	for _, path := range uvFiles(recipeDir) {
+		if err := s.addUVFile(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, fault.Usage("cannot read uv's settings in %s: %w", path, err).WithFix("repair that file, or set UV_NO_CONFIG=1")
+		}
+	}
+	if s.main.URL == "" {
+		s.main.URL = cmp.Or(os.Getenv("PIP_INDEX_URL"), pipIndex(), pythonPackageIndex)
+	}
+	return s, nil
+}
+
+var nameAndURL = regexp.MustCompile(`^([\w.-]+)=(.*)`)
+
+func namedIndex(text string) index {
+	if parts := nameAndURL.FindStringSubmatch(text); parts != nil {
+		return index{Name: parts[1], URL: parts[2]}
+	}
+	return index{URL: text}
+}
+
+func home(elements ...string) string {
+	return filepath.Join(append([]string{os.Getenv("HOME")}, elements...)...)
+}
+
+func configHome() string { return cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home(".config")) }
+
+// uvFiles lists uv's settings files, the one that counts most first.
+func uvFiles(recipeDir string) []string {
+	if path := os.Getenv("UV_CONFIG_FILE"); path != "" {
+		return []string{path}
+	}
+	if disabled, _ := strconv.ParseBool(os.Getenv("UV_NO_CONFIG")); disabled {
+		return nil
+	}
+	return []string{filepath.Join(recipeDir, "uv.toml"), filepath.Join(configHome(), "uv", "uv.toml"), "/etc/xdg/uv/uv.toml", "/etc/uv/uv.toml"}
+}
+
+func (s *site) addUVFile(path string) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	var all map[string]any
+	var file struct {
+		indexSettings
+		Pip   indexSettings `toml:"pip"`
+		Index []index       `toml:"index"`
+	}
+	if err := cmp.Or(toml.Unmarshal(data, &all), toml.Unmarshal(data, &file)); err != nil {
+		return err
+	}
+	for _, key := range passedSettings {
+		if all[key] != nil && s.settings[key] == nil {
+			s.settings[key] = all[key]
+		}
+	}
+	for _, address := range slices.Concat(file.Pip.ExtraURLs, file.ExtraURLs) {
+		file.Index = append(file.Index, index{URL: address})
+	}
+	for _, entry := range append(file.Index, index{URL: cmp.Or(file.Pip.IndexURL, file.IndexURL), Default: true}) {
+		switch {
+		case entry.Explicit:
+		case !entry.Default:
+			s.extras = append(s.extras, entry)
+		case s.main.URL == "":
+			s.main = entry
+		}
+	}
+	for _, link := range slices.Concat(file.Pip.FindLinks, file.FindLinks) {
+		s.findLinks = append(s.findLinks, absolute(filepath.Dir(path), link))
+	}
+	return nil
+}
+
+// pipIndex is the index-url of pip's settings files, of which a later one overrules an earlier one.
+func pipIndex() (address string) {
+	own := os.Getenv("PIP_CONFIG_FILE")
+	if own == os.DevNull {
+		return ""
+	}
+	for _, path := range []string{"/etc/xdg/pip/pip.conf", "/etc/pip.conf", home(".pip", "pip.conf"), filepath.Join(configHome(), "pip", "pip.conf"), own} {
+		file, err := ini.LoadSources(ini.LoadOptions{AllowPythonMultilineValues: true, IgnoreInlineComment: true}, path)
+		if err != nil {
+			continue
+		}
+		for _, section := range []string{"global", "install"} {
+			address = cmp.Or(file.Section(section).Key("index-url").String(), file.Section(section).Key("index_url").String(), address)
+		}
+	}
+	return address
+}

@@ -1,0 +1,174 @@
+package lock
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/imgsmith/imgsmith/internal/cache"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+)
+
+// project is what uv's messages call the recipe.
+const project = "your-recipe"
+
+// compilation is one run of uv pip compile.
+type compilation struct {
+	sources      *sources
+	target       target
+	requirements []recipes.Requirement
+	preferred    []recipes.Package
+	flags        []string
+}
+
+// uvError is uv's own account of a failure, without credentials.
+type uvError struct{ message string }
+
+func (e *uvError) Error() string { return e.message }
+
+// run returns the text that uv writes to a file of that name, whose extension decides the format.
+func (c compilation) run(ctx context.Context, store *cache.Cache, output string) ([]byte, error) {
+	uv, err := findUV(ctx, store, c.sources.site)
+	if err != nil {
+		return nil, err
+	}
+	// Credentials go through files in a private folder, since any user can read a command line.
+	dir, err := os.MkdirTemp("", "imgsmith-uv-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	if err := c.writeInputs(dir); err != nil {
+		return nil, err
+	}
+	in := func(name string) string { return filepath.Join(dir, name) }
+	command := exec.CommandContext(ctx, uv, append([]string{
+		"pip", "compile", in("pyproject.toml"), "--constraints", in("constraints.txt"), "--output-file", in(output),
+		"--config-file", in("settings.toml"), "--no-build", "--index-strategy", "first-index", "--quiet", "--color", "never",
+		"--python-version", c.target.python, "--python-platform", c.target.uvPlatform(),
+	}, c.flags...)...)
+	var messages bytes.Buffer
+	command.Env, command.Stderr = uvEnvironment(store), &messages
+	if err := command.Run(); err != nil {
+		return nil, cmp.Or[error](ctx.Err(), &uvError{c.sources.scrub(cmp.Or(strings.TrimSpace(messages.String()), err.Error()))})
+	}
+	return os.ReadFile(in(output))
+}
+
+// ownedVariables would change which index serves what. The first ones have been read into the site.
+var ownedVariables = []string{
+	"UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_CONFIG_FILE", "UV_NO_CONFIG",
+	"UV_TORCH_BACKEND", "UV_NO_SOURCES", "UV_NO_BINARY",
+}
+
+func uvEnvironment(store *cache.Cache) []string {
+	inherited := slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return slices.Contains(ownedVariables, name)
+	})
+	// Of two values for a variable the later counts, so the user's own overrule these.
+	return append([]string{"UV_SYSTEM_CERTS=1", "UV_NO_WRAP=1", "UV_CACHE_DIR=" + store.Path("uv")}, inherited...)
+}
+
+func (c compilation) writeInputs(dir string) error {
+	dependencies, constraints := []string{}, ""
+	for _, r := range c.requirements {
+		if r.Constraint {
+			constraints += c.line(r) + "\n"
+		} else {
+			dependencies = append(dependencies, c.line(r))
+		}
+	}
+	problems := []error{os.WriteFile(filepath.Join(dir, "constraints.txt"), []byte(constraints), 0o600)}
+	for name, content := range map[string]any{"pyproject.toml": c.pyproject(dependencies), "settings.toml": c.settings(), "pylock.toml": c.preferences()} {
+		text, err := toml.Marshal(content)
+		problems = append(problems, err, os.WriteFile(filepath.Join(dir, name), text, 0o600))
+	}
+	return errors.Join(problems...)
+}
+
+// line spells a requirement as in PEP 508.
+func (c compilation) line(r recipes.Requirement) string {
+	line := r.Name
+	if r.Extras != "" && !r.Constraint {
+		line += "[" + r.Extras + "]"
+	}
+	switch location := c.sources.wheels[r.Name]; {
+	case r.Wheel == "":
+		line += r.Specifier
+	case isURL(location):
+		line += " @ " + location
+	default:
+		line += " @ " + (&url.URL{Scheme: "file", Path: location}).String()
+	}
+	if r.Marker != "" {
+		line += " ; " + r.Marker
+	}
+	return line
+}
+
+type table = map[string]any
+
+// pyproject carries the requirements, because only a project can tie a package to one index.
+func (c compilation) pyproject(dependencies []string) table {
+	owners := table{}
+	for name, owner := range c.sources.owners {
+		if c.sources.wheels[name] == "" {
+			owners[name] = table{"index": owner}
+		}
+	}
+	explicit := slices.DeleteFunc(slices.Clone(c.sources.indexes), func(entry index) bool { return !entry.Explicit })
+	return table{
+		"project": table{"name": project, "version": "0", "dependencies": dependencies},
+		"tool":    table{"uv": table{"sources": owners, "index": explicit}},
+	}
+}
+
+func (c compilation) settings() table {
+	indexes := slices.Clone(c.sources.indexes)
+	// uv searches its default index last, and that is PyPI unless another has the mark.
+	last := len(indexes) - 1
+	for i, entry := range indexes {
+		if !entry.Explicit {
+			last = i
+		}
+	}
+	if last >= 0 {
+		indexes[last].Default = true
+	}
+	settings := table{"index": indexes, "no-index": last < 0, "find-links": c.sources.findLinks}
+	maps.Copy(settings, c.sources.site.settings)
+	return settings
+}
+
+// preferences is the output file's earlier content, whose versions uv keeps where it can.
+func (c compilation) preferences() table {
+	packages := []table{}
+	for _, p := range c.preferred {
+		packages = append(packages, table{"name": p.Name, "version": p.Version})
+	}
+	return table{"lock-version": "1.0", "created-by": "imgsmith", "packages": packages}
+}
+
+// uvPlatform is the newest of the manylinux levels that uv knows (17, 28, and 31 to 40) that the glibc meets.
+func (t target) uvPlatform() string {
+	level := 17
+	for _, known := range []int{28, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40} {
+		if versions.Compare(t.glibc, fmt.Sprintf("2.%d", known)) >= 0 {
+			level = known
+		}
+	}
+	return fmt.Sprintf("x86_64-manylinux_2_%d", level)
+}

@@ -1,0 +1,136 @@
+package lock
+
+import (
+	"archive/zip"
+	"context"
+	"errors"
+	"fmt"
+	"html"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/imgsmith/imgsmith/internal/cache"
+	"github.com/imgsmith/imgsmith/internal/download"
+	"github.com/imgsmith/imgsmith/internal/fault"
+)
+
+const uvVersion = "0.13.15"
+
+// uvWheels identifies uv's wheel for each host by a pattern for its name, and its hash.
+var uvWheels = map[string]struct{ pattern, sha256 string }{
+	"linux/amd64":  {"*manylinux2014_x86_64*", "58264a947daa2a6da71cd7d63542c0cb3369e70aec905fa13d936d7c67c93b28"},
+	"linux/arm64":  {"*manylinux2014_aarch64*", "90cdd39dec3db716a6cfcc3b90747c380c47ec5b5996f3c68df472f58ec34e77"},
+	"darwin/amd64": {"*macosx*x86_64*", "c3ca48aa0e7c8a9af3af6317f4e9c7be139df337a0bb3c6259512cc650f18680"},
+	"darwin/arm64": {"*macosx*arm64*", "ad07db18d9b73584fdd080232756121175c8444f09a1c2198c5652f5ff28a796"},
+}
+
+// findUV returns the uv on PATH, or else a pinned one in the cache, which it fetches from the user's default index.
+func findUV(ctx context.Context, store *cache.Cache, site *site) (string, error) {
+	program := store.Path("tools", "uv-"+uvVersion)
+	for _, candidate := range []string{"uv", program} {
+		if found, err := exec.LookPath(candidate); err == nil {
+			return found, nil
+		}
+	}
+	from := &sources{indexes: []index{site.main}}
+	if err := fetchUV(ctx, store, from, program); err != nil {
+		return "", fault.Build("uv is not on PATH, and fetching uv %s failed: %s", uvVersion, from.scrub(fault.List(err)[0].Cause.Error())).
+			WithFix("install uv, or set UV_DEFAULT_INDEX to an index that has it")
+	}
+	return program, nil
+}
+
+func fetchUV(ctx context.Context, store *cache.Cache, from *sources, program string) error {
+	wheel, known := uvWheels[runtime.GOOS+"/"+runtime.GOARCH]
+	if !known {
+		return errors.New("none is pinned for this kind of machine")
+	}
+	link, err := findLink(ctx, from.authorize(strings.TrimRight(from.indexes[0].URL, "/")+"/uv/"), "uv-"+uvVersion+"-"+wheel.pattern+".whl")
+	if err != nil {
+		return err
+	}
+	blob, err := download.Blob(ctx, store, download.File{Name: "uv " + uvVersion, Location: from.authorize(link), SHA256: wheel.sha256})
+	if err != nil {
+		return err
+	}
+	archive, err := zip.OpenReader(blob)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	return install(archive, "uv-"+uvVersion+".data/scripts/uv", program)
+}
+
+func install(archive fs.FS, member, program string) error {
+	source, err := archive.Open(member)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	if err := os.MkdirAll(filepath.Dir(program), 0o755); err != nil {
+		return err
+	}
+	file, err := renameio.NewPendingFile(program, renameio.WithPermissions(0o755))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Cleanup() }()
+	if _, err := io.Copy(file, source); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
+}
+
+var anchor = regexp.MustCompile(`href=["']([^"'#]+)`)
+
+// findLink reads a project's page on an index, as in PEP 503, for the file whose name matches the pattern.
+func findLink(ctx context.Context, page, pattern string) (string, error) {
+	var link string
+	err := get(ctx, page, func(response *http.Response) error {
+		body, err := io.ReadAll(response.Body)
+		for _, match := range anchor.FindAllStringSubmatch(string(body), -1) {
+			target, _ := response.Request.URL.Parse(html.UnescapeString(match[1]))
+			if target == nil {
+				continue
+			}
+			if matched, _ := path.Match(pattern, path.Base(target.Path)); matched {
+				link = target.String()
+			}
+		}
+		return err
+	})
+	if err == nil && link == "" {
+		err = fmt.Errorf("%s does not list it", page)
+	}
+	return link, err
+}
+
+func get(ctx context.Context, address string, read func(*http.Response) error) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return errors.New("its address is not a URL") // the parser's message would repeat any password
+	}
+	response, err := download.Client().Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		err = failure.Err
+	}
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answered %s", request.URL.Host, response.Status)
+	}
+	return read(response)
+}
