@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/pipeline"
+)
+
+func newBuild(out *console) *cobra.Command {
+	var options pipeline.BuildOptions
+	var shared checkFlags
+	command := &cobra.Command{
+		Use:   "build [RECIPE]",
+		Short: "Build a recipe, check the image on a GPU, and tag it",
+		Long: `Build locks the recipe if need be, builds the image, and runs the checks in it with the GPUs
+attached. An image that passes gets its tuple tags; one that fails is never pushed.
+
+RECIPE defaults to recipe.yaml. Standard output carries only the image's reference.`,
+		Example: `  imgsmith build                      # keep the image in the local engine
+  imgsmith build train.yaml --push    # publish it with its report and tuple tags
+  imgsmith build --locked --no-gpu --push --format json    # a candidate, from CI without a GPU`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: out.action(func(ctx context.Context, arguments []string) (err error) {
+			options.Recipe = recipePath(arguments)
+			if options.NoVerify && len(shared.reports) > 0 {
+				return fault.Usage("--no-verify makes no report for --report to write").WithFix("use --no-gpu for the checks that need no GPU")
+			}
+			if options.Checks, err = shared.checks(); err != nil {
+				return err
+			}
+			images, err := withProgress(ctx, out, func(ctx context.Context) ([]pipeline.Built, error) { return pipeline.Build(ctx, options) })
+			for _, image := range images {
+				err = errors.Join(err, shared.show(out, image.Report))
+			}
+			return errors.Join(err, printBuilt(out, images, err))
+		}),
+	}
+	shared.register(command)
+	flags := command.Flags()
+	flags.BoolVar(&options.Push, "push", false, "publish the image to the recipe's repository")
+	flags.StringVar(&options.Repository, "repository", "", "push to this `REPOSITORY` instead of the recipe's")
+	flags.BoolVar(&options.Locked, "locked", false, "refuse a missing or stale lock instead of writing it")
+	flags.BoolVar(&options.NoVerify, "no-verify", false, "run no checks; with --push and a builder, no Docker engine is needed")
+	flags.StringVar(&options.Builder, "builder", "", "the `ADDRESS` of a BuildKit daemon (default: BUILDKIT_HOST, else one that imgsmith starts)")
+	flags.BoolVar(&options.Recompress, "recompress", false, "write each wheel layer as a single gzip stream, for tools that read only the first; slower")
+	return command
+}
+
+// printBuilt keeps a failed image's reference off standard output, where a script might deploy it.
+func printBuilt(out *console, images []pipeline.Built, failure error) error {
+	if len(images) > 0 && out.wantsJSON() {
+		return out.printJSON(newDocument(images, failure))
+	}
+	for _, image := range images {
+		if failure != nil && !image.Pushed {
+			continue
+		}
+		standing := "Candidate, not blessed"
+		if image.Blessed {
+			standing = "Blessed"
+		}
+		fmt.Fprintf(out.stderr, "\n%s: %s\n", standing, strings.Join(image.Tags, ", "))
+		if _, err := fmt.Fprintln(out.stdout, image.Reference); err != nil {
+			return err
+		}
+		fmt.Fprintf(out.stderr, "Run it with:\n  docker run --rm -it --gpus all --shm-size 1g %s\n", image.Reference)
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/progress"
+)
+
+const (
+	formatText = "text"
+	formatJSON = "json"
+	// schema is the version of the JSON that the commands print.
+	schema = 1
+)
+
+// console keeps the result on standard output apart from everything else on standard error.
+type console struct {
+	stdout, stderr io.Writer
+	format         choice
+	// started is set once the command line has been accepted.
+	started bool
+	// printed is set once the one JSON document is out.
+	printed bool
+}
+
+// document is what plan, lock and build print as JSON, and what any command prints when it has only errors.
+type document struct {
+	Schema int         `json:"schema"`
+	Images any         `json:"images,omitempty"`
+	Errors []errorJSON `json:"errors,omitempty"`
+}
+
+type errorJSON struct {
+	Exit  int    `json:"exit"`
+	Where string `json:"where,omitempty"`
+	Cause string `json:"cause"`
+	Fix   string `json:"fix,omitempty"`
+}
+
+func newDocument(images any, err error) document {
+	doc := document{Schema: schema, Images: images}
+	if err != nil {
+		for _, failure := range fault.List(err) {
+			doc.Errors = append(doc.Errors, errorJSON{failure.Exit, failure.Where, failure.Cause.Error(), failure.Fix})
+		}
+	}
+	return doc
+}
+
+// action makes a command of a function.
+func (c *console) action(do func(ctx context.Context, arguments []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, arguments []string) error {
+		c.started = true
+		return do(command.Context(), arguments)
+	}
+}
+
+// withProgress shows the progress of work, and has finished drawing when it returns.
+func withProgress[T any](ctx context.Context, c *console, work func(context.Context) (T, error)) (T, error) {
+	display := progress.Plain(c.stderr)
+	if c.interactive() {
+		display = progress.Live(c.stderr)
+	}
+	defer display.Close()
+	return work(progress.With(ctx, display))
+}
+
+func (c *console) interactive() bool {
+	file, ok := c.stderr.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+func (c *console) colour() bool { return c.interactive() && os.Getenv("NO_COLOR") == "" }
+
+func (c *console) wantsJSON() bool { return c.format.value == formatJSON }
+
+func (c *console) printJSON(value any) error {
+	c.printed = true
+	return writeJSON(c.stdout, value)
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+// finish shows err, and returns the exit code.
+func (c *console) finish(err error) int {
+	if err == nil {
+		return 0
+	}
+	for _, failure := range fault.List(err) {
+		prefix := "imgsmith: "
+		if failure.Where != "" { // editors and CI look for FILE:LINE at the start of a line
+			prefix = ""
+		}
+		fmt.Fprintln(c.stderr, prefix+progress.Printable(failure.Error()))
+	}
+	if c.wantsJSON() && !c.printed {
+		_ = c.printJSON(newDocument(nil, err)) // the exit code tells either way
+	}
+	return fault.ExitCode(err)
+}

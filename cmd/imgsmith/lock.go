@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/imgsmith/imgsmith/internal/pipeline"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/lock"
+)
+
+func newLock(out *console) *cobra.Command {
+	var options lock.Options
+	command := &cobra.Command{
+		Use:   "lock [RECIPE]",
+		Short: "Pin the base and every wheel in a lock beside the recipe",
+		Long: `Lock pins the base image by digest and every wheel by SHA-256; recipe.yaml gives recipe.lock.
+Pins that still fit the recipe are kept. Commit the lock, and build with --locked in CI.
+
+RECIPE defaults to recipe.yaml. Standard output carries the lock's path.`,
+		Example: `  imgsmith lock
+  imgsmith lock --upgrade-package numpy
+  imgsmith lock train.yaml --upgrade`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: out.action(func(ctx context.Context, arguments []string) error {
+			recipe, err := pipeline.LoadRecipe(recipePath(arguments))
+			if err != nil {
+				return err
+			}
+			locked, err := withProgress(ctx, out, func(ctx context.Context) (*recipes.Lock, error) { return lock.Ensure(ctx, recipe, options) })
+			if err != nil {
+				return err
+			}
+			if out.wantsJSON() {
+				return out.printJSON(newDocument(locked.Images, nil))
+			}
+			_, err = fmt.Fprintln(out.stdout, recipes.LockPath(recipe.Path))
+			return err
+		}),
+	}
+	flags := command.Flags()
+	flags.BoolVar(&options.Upgrade, "upgrade", false, "move every pin, the base's too, and make the next build take apt's updates")
+	flags.StringArrayVar(&options.UpgradePackages, "upgrade-package", nil, "move the pin of the package `NAME`; may be repeated")
+	flags.BoolVar(&options.Locked, "locked", false, "write nothing, and exit 2 if the lock is missing or stale")
+	command.MarkFlagsMutuallyExclusive("locked", "upgrade")
+	command.MarkFlagsMutuallyExclusive("locked", "upgrade-package")
+	return command
+}

@@ -1,0 +1,79 @@
+// Command imgsmith turns a version recipe into a GPU image that is known to work.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+)
+
+// exitInterrupted is what a shell reports for Ctrl-C.
+const exitInterrupted = 130
+
+// version is set by the linker in a release.
+var version string
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process without the clean-up
+	os.Exit(run(ctx, os.Args[1:], &console{stdout: os.Stdout, stderr: os.Stderr}))
+}
+
+func run(ctx context.Context, arguments []string, out *console) int {
+	root := newRoot(out)
+	root.SetArgs(arguments)
+	command, err := root.ExecuteContextC(ctx)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		err = &fault.Error{Exit: exitInterrupted, Cause: context.Cause(ctx)}
+	case err != nil && !out.started: // cobra refused the command line
+		err = fault.Usage("%w", err).WithFix("see %s --help", command.CommandPath())
+	}
+	return out.finish(err)
+}
+
+func newRoot(out *console) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "imgsmith",
+		Short: "Turn a version recipe into a GPU image that is known to work",
+		Long: `imgsmith solves the CUDA, Python, torch, CuPy and NCCL versions of a recipe, builds the
+image with BuildKit, checks it on a GPU, and only then tags it with those versions.
+
+Exit codes:
+  0  done                             3  this host cannot do the verification
+  1  the image failed a check         4  build, registry or network failure
+  2  bad usage, recipe or lock`,
+		Example: `  printf 'cuda: 12.8\ntorch: 2.8\ncupy: ^13\n' > recipe.yaml
+  imgsmith plan
+  imgsmith build --push --repository registry.example.com/ml/train`,
+		Version:       toolVersion(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetOut(out.stdout)
+	root.SetErr(out.stderr)
+	out.format = choice{value: formatText, allowed: []string{formatText, formatJSON}}
+	root.PersistentFlags().Var(&out.format, "format", "what standard output carries")
+	root.AddCommand(newPlan(out), newLock(out), newBuild(out), newVerify(out))
+	return root
+}
+
+func toolVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
+
+func recipePath(arguments []string) string {
+	if len(arguments) == 0 {
+		return "recipe.yaml"
+	}
+	return arguments[0]
+}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/docker/cli/opts"
+	"github.com/spf13/cobra"
+
+	"github.com/imgsmith/imgsmith/internal/pipeline"
+	"github.com/imgsmith/imgsmith/verify/report"
+)
+
+func newVerify(out *console) *cobra.Command {
+	var options pipeline.VerifyOptions
+	var shared checkFlags
+	var env []string
+	var shm opts.MemBytes
+	var entrypoint string
+	command := &cobra.Command{
+		Use:   "verify IMAGE",
+		Short: "Check any image on a GPU",
+		Long: `Verify runs the checks in an image, whoever built it, and pulls it first if the engine lacks it.
+An image that imgsmith built is also held to the lock that it carries. Verify moves no tag.`,
+		Example: `  imgsmith verify pytorch/pytorch:latest
+  imgsmith verify registry.example.com/ml/train:latest --attach --report report.json
+  imgsmith verify train:dev --recipe recipe.yaml --user 1234 --shm-size 64m`,
+		Args: cobra.ExactArgs(1),
+	}
+	command.RunE = out.action(func(ctx context.Context, arguments []string) (err error) {
+		options.Image, shared.Env, shared.ShmBytes = arguments[0], withValues(env), shm.Value()
+		if command.Flags().Changed("entrypoint") {
+			shared.Entrypoint = &entrypoint
+		}
+		if options.Checks, err = shared.checks(); err != nil {
+			return err
+		}
+		result, err := withProgress(ctx, out, func(ctx context.Context) (*report.Report, error) { return pipeline.Verify(ctx, options) })
+		if err = errors.Join(err, shared.show(out, result)); result != nil && out.wantsJSON() {
+			err = errors.Join(err, out.printJSON(result))
+		}
+		return err
+	})
+	shared.register(command)
+	flags := command.Flags()
+	flags.StringVar(&options.Recipe, "recipe", "", "hold the image to this `RECIPE`'s versions, targets and checks")
+	flags.BoolVar(&options.Attach, "attach", false, "add the report to the image in its registry")
+	flags.StringArrayVarP(&env, "env", "e", nil, "set `NAME=VALUE` in the container; NAME alone passes on this process's value")
+	flags.StringVarP(&shared.User, "user", "u", "", "run as this `USER` or UID[:GID]")
+	flags.Var(&shm, "shm-size", "the size of /dev/shm, such as 64m (default 1g)")
+	flags.StringVar(&entrypoint, "entrypoint", "", "start each check through this `PROGRAM`")
+	return command
+}
+
+// withValues completes the entries that are only a name, and drops those that are not set, as docker run does.
+func withValues(entries []string) []string {
+	var env []string
+	for _, entry := range entries {
+		if strings.Contains(entry, "=") {
+			env = append(env, entry)
+		} else if value, set := os.LookupEnv(entry); set {
+			env = append(env, entry+"="+value)
+		}
+	}
+	return env
+}

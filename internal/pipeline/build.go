@@ -1,0 +1,124 @@
+// Package pipeline runs the stages in order: lock, build, verify, publish.
+package pipeline
+
+import (
+	"context"
+	"errors"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/imgsmith/imgsmith/builder"
+	"github.com/imgsmith/imgsmith/internal/buildkit"
+	"github.com/imgsmith/imgsmith/internal/cache"
+	"github.com/imgsmith/imgsmith/internal/docker"
+	"github.com/imgsmith/imgsmith/internal/progress"
+	"github.com/imgsmith/imgsmith/internal/publish"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/lock"
+	"github.com/imgsmith/imgsmith/verify/report"
+)
+
+// BuildOptions are the flags of imgsmith build.
+type BuildOptions struct {
+	Recipe string
+	// Repository replaces the recipe's.
+	Repository string
+	Builder    string
+	Push       bool
+	Locked     bool
+	NoVerify   bool
+	Recompress bool
+	Checks
+}
+
+// Built is one image, as far as it came.
+type Built struct {
+	// Reference is REPOSITORY@DIGEST after a push, and else NAME:TAG in the local engine.
+	Reference string        `json:"reference"`
+	Digest    string        `json:"digest"`
+	Tuple     recipes.Tuple `json:"tuple"`
+	Tags      []string      `json:"tags"`
+	Blessed   bool          `json:"blessed"`
+	Pushed    bool          `json:"pushed"`
+	// Evidence is the reference of the report in the registry.
+	Evidence string         `json:"evidence,omitempty"`
+	Report   *report.Report `json:"report,omitempty"`
+}
+
+// Build is the main job. It returns the images that were built even with an error, since their reports say what is wrong.
+func Build(ctx context.Context, options BuildOptions) ([]Built, error) {
+	job := &buildJob{options: options}
+	defer job.close()
+	locked, err := job.prepare(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var all []Built
+	var failures []error
+	for _, image := range locked.Images {
+		built, err := job.run(ctx, image)
+		if built.Reference != "" {
+			all = append(all, built)
+		}
+		failures = append(failures, err)
+	}
+	return all, errors.Join(failures...)
+}
+
+type buildJob struct {
+	options    BuildOptions
+	recipe     *recipes.Recipe
+	repository name.Repository
+	// engine is nil when nothing is to be run or kept locally.
+	engine *docker.Engine
+}
+
+func (j *buildJob) close() {
+	if j.engine != nil {
+		_ = j.engine.Close() // only idle connections are left
+	}
+}
+
+func (j *buildJob) onGPU() bool { return !j.options.NoVerify && !j.options.NoGPU }
+
+func (j *buildJob) run(ctx context.Context, locked recipes.Image) (Built, error) {
+	if j.onGPU() {
+		if err := j.checkDriver(ctx, locked); err != nil {
+			return Built{}, orWithoutGPU(err)
+		}
+	}
+	image, err := j.build(ctx, locked)
+	if err != nil {
+		return Built{}, err
+	}
+	digest, err := image.Digest()
+	if err != nil {
+		return Built{}, err
+	}
+	c := &candidate{job: j, locked: locked, image: image, digest: digest}
+	c.Built = Built{Digest: digest.String(), Tuple: locked.Tuple, Tags: []string{publish.CandidateTag(digest)}}
+	err = c.finish(ctx)
+	return c.Built, err
+}
+
+func (j *buildJob) build(ctx context.Context, locked recipes.Image) (v1.Image, error) {
+	store, err := cache.Open("")
+	if err != nil {
+		return nil, err
+	}
+	daemon, err := buildkit.Connect(ctx, j.options.Builder, store)
+	if err != nil {
+		return nil, err
+	}
+	defer daemon.Close()
+	progress.Note(ctx, "building %s: %d wheels on %s", locked.Tag, len(locked.Packages), locked.Base.Image)
+	return builder.Build(ctx, locked, builder.Options{
+		BuildKit:   daemon.Client,
+		ContextDir: j.recipe.Dir(),
+		Recompress: j.options.Recompress,
+		Locate: func(ctx context.Context, wanted []recipes.Package) (map[string]string, error) {
+			return lock.Locate(ctx, j.recipe, locked, wanted, lock.Options{})
+		},
+	})
+}

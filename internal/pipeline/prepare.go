@@ -1,0 +1,124 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+
+	"github.com/imgsmith/imgsmith/builder"
+	"github.com/imgsmith/imgsmith/internal/docker"
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/publish"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/lock"
+	"github.com/imgsmith/imgsmith/recipes/solve"
+	"github.com/imgsmith/imgsmith/verify"
+	dockerrunner "github.com/imgsmith/imgsmith/verify/runner/docker"
+)
+
+// LoadRecipe reads a recipe, and checks the names that its verify section gives to checks.
+func LoadRecipe(path string) (*recipes.Recipe, error) {
+	recipe, err := recipes.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := verify.Validate(recipe.Verify); err != nil {
+		for _, problem := range fault.List(err) {
+			problem.Where = cmp.Or(problem.Where, recipe.Where("verify"))
+		}
+		return nil, err
+	}
+	return recipe, nil
+}
+
+// prepare finds what would stop the job, the cheapest first: the recipe, the host, the registry, and then the lock.
+func (j *buildJob) prepare(ctx context.Context) (*recipes.Lock, error) {
+	var err error
+	if j.recipe, err = LoadRecipe(j.options.Recipe); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(j.chooseRepository(), j.options.validate()); err != nil {
+		return nil, err
+	}
+	locked, err := lock.Ensure(ctx, j.recipe, lock.Options{Locked: true})
+	if err != nil && !j.options.Locked {
+		_, err = solve.Solve(j.recipe)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := j.checkHost(ctx); err != nil {
+		return nil, err
+	}
+	if j.options.Push {
+		if err := publish.CheckAccess(ctx, j.repository); err != nil {
+			return nil, err
+		}
+	}
+	if locked != nil {
+		return locked, nil
+	}
+	return lock.Ensure(ctx, j.recipe, lock.Options{})
+}
+
+func (j *buildJob) chooseRepository() (err error) {
+	if !j.options.Push {
+		return nil
+	}
+	wanted := cmp.Or(j.options.Repository, j.recipe.Repository)
+	if wanted == "" {
+		return fault.Usage("--push needs a repository").At(j.recipe.Where("repository")).
+			WithFix("add a line such as \"repository: registry.example.com/ml/%s\", or give --repository", j.recipe.Name)
+	}
+	if j.repository, err = name.NewRepository(wanted); err != nil || strings.Contains(wanted, "://") {
+		return fault.Usage("%q is not a repository", wanted).WithFix("write it as REGISTRY/NAME, in lower case, with no scheme and no tag")
+	}
+	return nil
+}
+
+func (j *buildJob) checkHost(ctx context.Context) (err error) {
+	if j.options.NoVerify && j.options.Push {
+		return nil
+	}
+	if j.engine, err = docker.Connect(ctx); err != nil {
+		return withAlternative(err, "or push an unchecked candidate with --no-verify --push; with an engine but no GPU, use --no-gpu")
+	}
+	if j.onGPU() {
+		return orWithoutGPU(j.engine.CheckGPU(ctx, j.options.GPUs))
+	}
+	return nil
+}
+
+// checkDriver asks the driver from inside the base image. The engine keeps those layers for the candidate.
+func (j *buildJob) checkDriver(ctx context.Context, locked recipes.Image) error {
+	base, err := builder.Base(ctx, locked, "")
+	if err != nil {
+		return err
+	}
+	id, err := j.engine.Load(ctx, base, "")
+	if err != nil {
+		return err
+	}
+	// The settings that the candidate will have, which a base without CUDA lacks.
+	launch := dockerrunner.Launch{GPUs: j.options.GPUs, Env: []string{"NVIDIA_DRIVER_CAPABILITIES=compute,utility"}}
+	runner, err := dockerrunner.New(j.engine.Client, id, launch)
+	if err != nil {
+		return err
+	}
+	return verify.Preflight(ctx, runner, locked)
+}
+
+func orWithoutGPU(err error) error {
+	return withAlternative(err, "or use --no-gpu, which runs the checks that need no GPU and gives no tuple tag")
+}
+
+// withAlternative adds a way round to the fix for a fault of the host.
+func withAlternative(err error, alternative string) error {
+	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Exit == fault.ExitHost {
+		failure.Fix = strings.TrimPrefix(failure.Fix+"; "+alternative, "; or ")
+	}
+	return err
+}
