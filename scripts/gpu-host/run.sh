@@ -48,7 +48,7 @@ write_recipe() {
 	repository=$registry/$1-$(date +%s)
 	recipe=$work/$1.yaml
 	rm -f "$work/$1.lock"
-	cat "$work/stack.yaml" - >"$recipe" <<-END
+	cat "$work/installed.yaml" - >"$recipe" <<-END
 		name: $1
 		repository: $repository
 	END

@@ -5,14 +5,14 @@ setup() {
 	local carry=$here/../../.carry
 	xz --decompress --stdout "$carry/imgsmith.xz" >"$work/bin/imgsmith"
 	chmod +x "$work/bin/imgsmith"
-	"$python" "$here/stack.py" recipe "${packages[@]}" >"$work/stack.yaml"
+	"$python" "$here/stack.py" recipe "${packages[@]}" >"$work/installed.yaml"
 	once make_wheels "${packages[@]}" >"$work/wheels.log" 2>&1 &
 	local wheels=$!
 	once unpack_engines "$carry"
 	((${#no_gpu[@]})) || once describe_gpus
 	timed start_engines
 	local base
-	base=$(imgsmith plan "$work/stack.yaml" --format json |
+	base=$(imgsmith plan "$work/installed.yaml" --format json |
 		"$python" -c 'import json, sys; print(json.load(sys.stdin)["images"][0]["base"])')
 	once make_base "${base#docker.io/}"
 	wait $wheels || { cat "$work/wheels.log" && false; }
