@@ -10,6 +10,8 @@ import (
 
 	"github.com/moby/buildkit/client/llb"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/imgsmith/imgsmith/internal/progress"
 )
 
 // makeLayers runs everything as early as its inputs allow: the system steps beside
@@ -18,7 +20,9 @@ func (b *build) makeLayers(ctx context.Context) error {
 	b.wheels, b.bytecode = make([]wheelLayers, len(b.groups)), make([][]layer, len(b.groups))
 	work, workCtx := errgroup.WithContext(ctx)
 	awaitSystem := sync.OnceValue(func() (err error) {
+		task := progress.Start(ctx, "prepare the base in BuildKit", 0)
 		b.system, err = b.export(workCtx, b.graph.systemLayers(), "system packages and virtual environment")
+		task.End(err)
 		return err
 	})
 	work.Go(func() (err error) {
@@ -47,8 +51,10 @@ func (b *build) makeLayers(ctx context.Context) error {
 	if len(b.graph.lock.Run) == 0 {
 		return nil
 	}
+	task := progress.Start(ctx, "unpack the image and run its steps", 0)
 	var err error
 	b.run, err = b.export(ctx, b.graph.runLayers(b.wheels), "run step")
+	task.End(err)
 	return err
 }
 

@@ -3,11 +3,13 @@ package main
 
 import (
 	"context"
+	"io"
 	"os"
 	"os/signal"
 	"runtime/debug"
 	"syscall"
 
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
@@ -20,6 +22,7 @@ const exitInterrupted = 130
 var version string
 
 func main() {
+	logrus.SetOutput(io.Discard) // containerd's and BuildKit's libraries log there, into the progress display
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process without the clean-up
 	os.Exit(run(ctx, os.Args[1:], &console{stdout: os.Stdout, stderr: os.Stderr}))

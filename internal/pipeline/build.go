@@ -112,7 +112,7 @@ func (j *buildJob) build(ctx context.Context, locked recipes.Image) (v1.Image, e
 		return nil, err
 	}
 	defer daemon.Close()
-	progress.Note(ctx, "building %s: %d wheels on %s", locked.Tag, len(locked.Packages), locked.Base.Image)
+	progress.Note(ctx, "building %s on %s", locked.Tag, locked.Base.Image)
 	return builder.Build(ctx, locked, builder.Options{
 		BuildKit:   daemon.Client,
 		ContextDir: j.recipe.Dir(),

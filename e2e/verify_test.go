@@ -1,0 +1,34 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/crane"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+
+	"github.com/imgsmith/imgsmith/verify/report"
+)
+
+func TestVerifyChecksAnImageThatSomeoneElseBuilt(t *testing.T) {
+	p := newProject(t, `verify: {checks: [{id: launch, command: [sh, -c, 'test "$MODE $(id -u)" = "fast 4321"']}]}`)
+	image := p.repository + ":theirs"
+	must(0, crane.Copy(baseImage, image))
+	digest := must(crane.Digest(image))
+
+	var evidence report.Report
+	p.run(0, "verify", image, "--no-gpu", "--attach", "--format", "json").decode(&evidence)
+	if evidence.Verdict != report.Incomplete || evidence.Image.Digest != digest || evidence.Tuple.Python != "3.11" {
+		t.Errorf("got %+v", evidence)
+	}
+	referrers := must(must(remote.Referrers(must(name.NewDigest(p.repository + "@" + digest)))).IndexManifest()).Manifests
+	if len(referrers) != 1 || referrers[0].ArtifactType != "application/vnd.imgsmith.report.v1+json" {
+		t.Errorf("referrers: %+v", referrers)
+	}
+
+	p.run(1, "verify", image, "--no-gpu", "--recipe", "recipe.yaml").says("launch")
+	p.run(0, "verify", image, "--no-gpu", "--recipe", "recipe.yaml", "--env", "MODE=fast", "--user", "4321")
+	p.recipe("torch: 2.8")
+	p.run(1, "verify", image, "--no-gpu", "--recipe", "recipe.yaml").says("torch")
+	p.run(4, "verify", p.repository+":absent", "--no-gpu").says("absent")
+}
