@@ -61,7 +61,7 @@ func showEvidence(ctx context.Context, digest name.Digest) error {
 		return err
 	}
 	if len(referrers.Manifests) == 0 {
-		fmt.Println("evidence  none")
+		fmt.Println("evidence  none: only an image that passed on a GPU gets its report attached")
 	}
 	for _, referrer := range referrers.Manifests {
 		evidence, err := readReport(ctx, digest.Context().Digest(referrer.Digest.String()))

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/imgsmith/imgsmith/internal/registry"
@@ -45,7 +46,8 @@ func findBase(ctx context.Context, t *trial.Trial) error {
 		fmt.Println("Using the real", base)
 		return nil
 	}
-	fmt.Printf("Docker Hub is out of reach (%v).\n", err)
+	cause, _, _ := strings.Cut(err.Error(), "\n")
+	fmt.Println("Docker Hub is out of reach:", cause)
 	fmt.Printf("Using a STAND-IN for %s: Debian 12 with its environment, without NVIDIA's libraries.\n", base)
 	if _, err := t.MirrorStandIn(ctx, base, rig.BaseOptions{}); err != nil {
 		return err
