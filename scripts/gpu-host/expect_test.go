@@ -1,0 +1,75 @@
+package gpuhost
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/crane"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/random"
+
+	"github.com/imgsmith/imgsmith/internal/publish"
+	"github.com/imgsmith/imgsmith/internal/rig"
+	"github.com/imgsmith/imgsmith/verify/report"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// These expectations otherwise run only on a GPU machine, where a mistake in them costs a visit.
+func TestExpectBlessedNeedsTagsAndEvidence(t *testing.T) {
+	const tag = "cuda13.0-py3.12"
+	registry := must(rig.StartRegistry(t.Context()))
+	defer registry.Close()
+	repository := must(name.NewRepository(registry.Host + "/stack"))
+	image := must(random.Image(100, 1))
+	digest := must(image.Digest())
+	lock := filepath.Join(t.TempDir(), "stack.lock")
+	if err := os.WriteFile(lock, []byte(`{"images": [{"tag": "`+tag+`"}]}`), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	reference := repository.Digest(digest.String()).String()
+	expect := func(state string, holds bool, says string) {
+		t.Helper()
+		output, err := exec.Command("python3", "expect.py", "blessed", reference, lock).CombinedOutput()
+		if (err == nil) != holds || !strings.Contains(string(output), says) {
+			t.Errorf("%s: %v\n%s", state, err, output)
+		}
+	}
+
+	must(publish.Candidate(t.Context(), repository, image))
+	expect("a candidate", false, "FAILED: the registry has the tag "+tag)
+
+	evidence := &report.Report{Verdict: report.Incomplete, Level: report.Standard, Image: report.Image{Digest: digest.String()}}
+	must(publish.Attach(t.Context(), repository.Digest(digest.String()), evidence))
+	for _, blessed := range publish.BlessedTags(digest, tag, nil) {
+		if err := crane.Tag(reference, blessed); err != nil {
+			t.Fatal(err)
+		}
+	}
+	expect("tags without a passed report", false, "FAILED: a report")
+
+	evidence.Verdict, evidence.Host.GPUs = report.Passed, []report.GPU{{Name: "H100"}}
+	must(publish.Bless(t.Context(), repository, image, evidence, tag, nil))
+	expect("a blessed image", true, repository.Tag(tag).String())
+}
+
+func TestExpectEmptySeesAnUntaggedManifest(t *testing.T) {
+	storage := t.TempDir()
+	if err := os.MkdirAll(filepath.Join(storage, "docker/registry/v2/repositories/pushed/_manifests/revisions"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	for repository, empty := range map[string]bool{"host/pushed": false, "host/refused": true} {
+		output, err := exec.Command("python3", "expect.py", "empty", repository, storage).CombinedOutput()
+		if (err == nil) != empty {
+			t.Errorf("%s: %v\n%s", repository, err, output)
+		}
+	}
+}
