@@ -71,13 +71,14 @@ def requirements() -> dict[str, Any]:
 def unmet_requirements(parse: Any) -> dict[str, Any]:
     """Follows every package's requirements, and those of the extras that they name."""
     found = installed()
+    versions = {name: found[name].version for name in found}  # each reading parses the metadata again
     wanted = [(name, "") for name in sorted(found)]
     unmet, count = [], 0
     for name, extra in wanted:
         for requirement in applicable(parse, found[name].requires or [], extra):
             count += 1
             other = normal(requirement.name)
-            version = found[other].version if other in found else ""
+            version = versions.get(other) or ""
             if version and satisfies(requirement, version):
                 wanted.extend((other, more) for more in sorted(requirement.extras) if (other, more) not in wanted)
             else:

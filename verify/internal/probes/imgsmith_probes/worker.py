@@ -29,7 +29,8 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def describe(error: BaseException) -> dict[str, Any]:
-    message = f"{type(error).__name__}: {error}"
+    cause = error.__cause__ or error  # packages wrap a failed import in a page of general advice
+    message = f"{type(cause).__name__}: {cause}"
     failure: dict[str, Any] = {"kind": "exception", "message": message[:2000], "detail": traceback.format_exc()[-4000:]}
     if re.search(r"(?i)out.?of.?memory|ALLOC_FAILED|NOT_INITIALIZED|INTERNAL_ERROR|unhandled cuda error", message):
         failure["gpu_free_bytes"] = cuda.least_free_bytes()
