@@ -71,7 +71,7 @@ func describe(files tree, environment []string) *baseImage {
 	}
 	base.CUDALibraries = toolkit.hasNamed("libnvrtc.so") && toolkit.hasNamed("libcublas.so")
 	base.CUDAHeaders = toolkit.hasNamed("cuda_fp16.h")
-	base.Pythons = slices.DeleteFunc(heldPythons(files, folders), func(p python) bool { return !p.EnsurePip && !(base.Apt && p.fromApt()) })
+	base.Pythons = slices.DeleteFunc(heldPythons(files, folders), func(p python) bool { return !p.EnsurePip && (!base.Apt || !p.fromApt()) })
 	for _, system := range facts.Systems() {
 		if system.Name == base.OS && base.Apt {
 			base.addAptPythons(system.Pythons)

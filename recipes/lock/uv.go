@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -38,6 +39,8 @@ type uvError struct{ message string }
 
 func (e *uvError) Error() string { return e.message }
 
+var temporaryPlace = regexp.MustCompile(` in \S*imgsmith-uv-\S* at position \d+`)
+
 // run returns the text that uv writes to a file of that name, whose extension decides the format.
 func (c compilation) run(ctx context.Context, store *cache.Cache, output string) ([]byte, error) {
 	uv, err := findUV(ctx, store, c.sources.site)
@@ -55,14 +58,15 @@ func (c compilation) run(ctx context.Context, store *cache.Cache, output string)
 	}
 	in := func(name string) string { return filepath.Join(dir, name) }
 	command := exec.CommandContext(ctx, uv, append([]string{
-		"pip", "compile", in("pyproject.toml"), "--constraints", in("constraints.txt"), "--output-file", in(output),
+		"pip", "compile", in("requirements.in"), in("pyproject.toml"), "--constraints", in("constraints.txt"), "--output-file", in(output),
 		"--config-file", in("settings.toml"), "--no-build", "--index-strategy", "first-index", "--quiet", "--color", "never",
 		"--python-version", c.target.python, "--python-platform", c.target.uvPlatform(),
 	}, c.flags...)...)
 	var messages bytes.Buffer
 	command.Env, command.Stderr = uvEnvironment(store), &messages
 	if err := command.Run(); err != nil {
-		return nil, cmp.Or[error](ctx.Err(), &uvError{c.sources.scrub(cmp.Or(strings.TrimSpace(messages.String()), err.Error()))})
+		message := temporaryPlace.ReplaceAllString(messages.String(), "")
+		return nil, cmp.Or[error](ctx.Err(), &uvError{c.sources.scrub(cmp.Or(strings.TrimSpace(message), err.Error()))})
 	}
 	return os.ReadFile(in(output))
 }
@@ -83,16 +87,22 @@ func uvEnvironment(store *cache.Cache) []string {
 }
 
 func (c compilation) writeInputs(dir string) error {
-	dependencies, constraints := []string{}, ""
+	owned, lists := []string{}, map[string]string{"requirements.in": "", "constraints.txt": ""}
 	for _, r := range c.requirements {
-		if r.Constraint {
-			constraints += c.line(r) + "\n"
-		} else {
-			dependencies = append(dependencies, c.line(r))
+		switch {
+		case r.Constraint:
+			lists["constraints.txt"] += c.line(r) + "\n"
+		case c.sources.owners[r.Name] != "":
+			owned = append(owned, c.line(r))
+		default:
+			lists["requirements.in"] += c.line(r) + "\n"
 		}
 	}
-	problems := []error{os.WriteFile(filepath.Join(dir, "constraints.txt"), []byte(constraints), 0o600)}
-	for name, content := range map[string]any{"pyproject.toml": c.pyproject(dependencies), "settings.toml": c.settings(), "pylock.toml": c.preferences()} {
+	var problems []error
+	for name, text := range lists {
+		problems = append(problems, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	for name, content := range map[string]any{"pyproject.toml": c.pyproject(owned), "settings.toml": c.settings(), "pylock.toml": c.preferences()} {
 		text, err := toml.Marshal(content)
 		problems = append(problems, err, os.WriteFile(filepath.Join(dir, name), text, 0o600))
 	}
@@ -121,7 +131,7 @@ func (c compilation) line(r recipes.Requirement) string {
 
 type table = map[string]any
 
-// pyproject carries the requirements, because only a project can tie a package to one index.
+// pyproject carries the requirements that belong to one index, because only a project can say so.
 func (c compilation) pyproject(dependencies []string) table {
 	owners := table{}
 	for name, owner := range c.sources.owners {

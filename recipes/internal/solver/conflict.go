@@ -138,7 +138,7 @@ func firstVersion(text string) string { return numbers.FindString(text) }
 // summarize lists the values, or of many the few around the wanted one.
 func summarize(values []string, wanted string) string {
 	const shown = 6
-	if len(values) <= shown {
+	if len(values) <= shown+2 {
 		return enumerate(values, "or")
 	}
 	at, _ := slices.BinarySearchFunc(values, wanted, func(value, wanted string) int { return versions.Compare(firstVersion(value), wanted) })

@@ -20,6 +20,7 @@ type problem struct {
 	// requirements are those of the recipe's that are sure to apply.
 	requirements        []recipes.Requirement
 	withTorch, withCuPy bool
+	criteria            []criterion
 }
 
 func newProblem(recipe *recipes.Recipe, given Given) (*problem, error) {
@@ -41,6 +42,7 @@ func newProblem(recipe *recipes.Recipe, given Given) (*problem, error) {
 	}
 	p.withTorch = recipe.Torch != "" || given.Torch != "" || given.TorchLimit != "" || p.asks(func(name string) bool { return name == "torch" || IsCompanion(name) })
 	p.withCuPy = recipe.CuPy != "" || given.CuPy != "" || p.asks(IsCuPy)
+	p.criteria = p.preferences()
 	return p, nil
 }
 

@@ -8,32 +8,47 @@ import (
 	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
-// compare is positive when a is the better stack. Earlier criteria outweigh later ones.
-func (p *problem) compare(a, b stack) int {
-	prefer := func(applies bool, good func(stack) bool) int {
-		switch {
-		case !applies || good(a) == good(b):
+// criterion is positive when a is the better stack.
+type criterion func(a, b stack) int
+
+func indifferent(_, _ stack) int { return 0 }
+
+func prefer(applies bool, good func(stack) bool) criterion {
+	if !applies {
+		return indifferent
+	}
+	return func(a, b stack) int {
+		switch first := good(a); {
+		case first == good(b):
 			return 0
-		case good(a):
+		case first:
 			return 1
 		default:
 			return -1
 		}
 	}
-	newer := func(applies bool, version func(stack) string) int {
-		if !applies {
-			return 0
-		}
-		return versions.Compare(version(a), version(b))
+}
+
+func newer(applies bool, version func(stack) string) criterion {
+	if !applies {
+		return indifferent
 	}
+	return func(a, b stack) int { return versions.Compare(version(a), version(b)) }
+}
+
+// preferences rank the stacks that fit. An earlier one outweighs all later ones.
+func (p *problem) preferences() []criterion {
 	kept, open, own := p.given.Keep, p.recipe.CUDA == "", versions.Minor(p.baseCUDA())
-	return cmp.Or(
+	keptTorch := func(s stack) bool { return s.torch.Version == kept.Tuple.Torch }
+	onPyPI := func(s stack) bool { return s.torch.OnPyPI }
+	return []criterion{
 		prefer(p.withTorch, func(s stack) bool { return s.cuda() == baseMinor(s) }),
-		prefer(p.withTorch, func(s stack) bool { return s.torch.Version == kept.Tuple.Torch }),
-		prefer(p.withTorch, func(s stack) bool { return s.torch.Version == kept.Tuple.Torch && s.cuda() == kept.Tuple.CUDA }),
+		prefer(p.withTorch, keptTorch),
+		prefer(p.withTorch, func(s stack) bool { return keptTorch(s) && s.cuda() == kept.Tuple.CUDA && !s.torch.assumed }),
 		prefer(p.custom(), func(s stack) bool { return versions.Major(s.cuda()) == versions.Major(own) }),
+		prefer(p.given.TorchLimit != "", onPyPI),
 		newer(p.withTorch, torchVersion),
-		prefer(p.withTorch && open, func(s stack) bool { return s.torch.OnPyPI }),
+		prefer(p.withTorch && open, onPyPI),
 		prefer(p.custom(), func(s stack) bool { return s.cuda() == own }),
 		prefer(p.withCuPy, func(s stack) bool { return s.cupy.Version == kept.Tuple.CuPy }),
 		newer(p.withCuPy, cupyVersion),
@@ -44,10 +59,21 @@ func (p *problem) compare(a, b stack) int {
 		prefer(open && !p.withTorch, func(s stack) bool { return s.base.Complete }),
 		newer(true, baseMinor),
 		prefer(true, p.published),
-		cmp.Compare(b.base.rank, a.base.rank),
+		func(a, b stack) int { return b.base.rank - a.base.rank },
 		newer(true, func(s stack) string { return s.base.CUDA }),
-		cmp.Compare(slices.Index(b.base.pythons, b.python), slices.Index(a.base.pythons, a.python)),
-	)
+		func(a, b stack) int {
+			return slices.Index(b.base.pythons, b.python) - slices.Index(a.base.pythons, a.python)
+		},
+	}
+}
+
+func (p *problem) compare(a, b stack) int {
+	for _, criterion := range p.criteria {
+		if order := criterion(a, b); order != 0 {
+			return order
+		}
+	}
+	return 0
 }
 
 // published says whether the stack's base tag is known to exist.

@@ -1,0 +1,136 @@
+package solve_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/solve"
+)
+
+// load reads a recipe whose lines are separated by "; ".
+func load(t testing.TB, text string) *recipes.Recipe {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "recipe.yaml")
+	if err := os.WriteFile(path, []byte(strings.ReplaceAll(text, "; ", "\n")), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	recipe, err := recipes.Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return recipe
+}
+
+func TestPlans(t *testing.T) {
+	for text, phrases := range map[string][]string{
+		"cuda: 12.8; torch: 2.8; cupy: ^13; targets: {gpus: [A100, H100], driver: 535}": {
+			`"tag":"cuda12.8-py3.12-torch2.8.0-cupy13.6.0-nccl2.27.3-ubuntu24.04"`, `"cudnn":"9.10.2.21"`,
+			`"base":"nvidia/cuda:12.8.1-base-ubuntu24.04"`, `"min_driver":"535"`,
+		},
+		"torch: 2.8":                             {"cuda12.8-", "from PyPI"},
+		"torch: 2.8; targets: {gpus: rtx4090}":   {`"min_driver":"570"`},
+		"torch: 2.11":                            {"13.0.0-base-ubuntu24.04", `"min_driver":"580"`},
+		"torch: latest; cuda: 12.8":              {"cuda12.8-py3.12-torch2.11.0", "PyTorch's index"},
+		"torch: latest; targets: {gpus: V100}":   {"cuda12.6-py3.12-torch2.14.1"},
+		"torch: latest; nccl: 2.21":              {"torch2.7.1-nccl2.21.5"},
+		"torch: 2.1.0; cuda: 12.2":               {"cuda12.1-py3.10-", "12.2.2-base-ubuntu22.04", "nearest lower", "NumPy is held"},
+		"torch: 2.1; cupy: latest":               {"cupy13.6.0"},
+		"torch: 2.1.0+cu118; cupy: 12":           {"cuda11.8-", "11.8.0-runtime-"},
+		"torch: 2.4; python: 3.9":                {"py3.9-", "ubuntu20.04"},
+		"torch: 2.17.0":                          {"torch2.17.0", "newer than the built-in facts"},
+		"torch: 2.8.1":                           {"cuda12.8-py3.12-torch2.8.1-ubuntu"},
+		"pip: [torchvision==0.21.0]":             {"cuda12.4-py3.10-torch2.6.0"},
+		"pip: [torch==2.1.0+cu118]":              {"cuda11.8-py3.10-torch2.1.0"},
+		"pip: [cupy-cuda11x]":                    {"cuda11.8-py3.10-cupy13.6.0-ubuntu22.04-runtime"},
+		"torch: 2.9; pip: [nvidia-dali-cuda130]": {"cuda13.0-"},
+		`pip: ["torch==2.2.0;sys_platform=='darwin'", "torch==2.7.1;(os_name=='posix' and python_version>'3')"]`: {"torch2.7.1"},
+		"cuda: 12.8.0; base: {cudnn: true}; suffix: x":                                                           {"12.8.0-cudnn-runtime-ubuntu24.04", `"cuda12.8-py3.12-ubuntu24.04-runtime-x"`},
+		"cuda: 11.8; base: {cudnn: true, flavor: devel}":                                                         {"11.8.0-cudnn8-devel-ubuntu22.04"},
+		"cuda: 13.2":                 {"13.2.1-base-ubuntu24.04", "lock checks that it exists"},
+		"cuda: 13.9.1":               {"13.9.1-base-", "newer than the built-in facts"},
+		"cuda: 12.8; nccl: 2.27.3":   {"nccl2.27.3"},
+		"base: {image: 'debian:12'}": {`"tuple":{}`},
+		"base: {image: 'debian:12'}; torch: 2.8; python: 3.11": {`"tag":"cuda12.8-py3.11-torch2.8.0-nccl2.27.3"`, `"min_driver":"525.60.13"`},
+	} {
+		plan, err := solve.Solve(load(t, text))
+		document, _ := json.Marshal(plan)
+		for _, phrase := range phrases {
+			if !strings.Contains(string(document), phrase) {
+				t.Errorf("%s: want %s in %s (%v)", text, phrase, document, err)
+			}
+		}
+	}
+}
+
+func TestConflictsNameBothFactsAndAWayOut(t *testing.T) {
+	for text, phrases := range map[string][]string{
+		"torch: 2.4; targets: {gpus: [RTX 5090]}":         {":2:18:", "sm_120", "torch: 2.4", "use torch: 2.7.1"},
+		"cuda: 13; targets: {driver: 535}":                {":2:19:", "needs driver 580", "use cuda: 12.9"},
+		"cuda: 12.8; targets: {gpus: 4090, driver: 535}":  {"NVIDIA_REQUIRE_CUDA", "GeForce", "targets.driver: 570", "use cuda: 12.4"},
+		"cuda: 13.0; targets: {gpus: V100}":               {"CUDA 13.0 compiles for sm_75", "use cuda: 12.9"},
+		"torch: 2.1; cupy: ^14":                           {":2:7:", "NumPy", "use cupy: 13.6.0", "use torch: 2.3.1"},
+		"torch: 2.8; nccl: 2.21.5":                        {"NCCL can be 2.27.3", "use nccl: 2.27.3"},
+		"torch: 2.1; python: 3.12":                        {"3.8 to 3.11", "use python: 3.10"},
+		"python: 3.11":                                    {"base's OS", "use python: 3.12"},
+		"cuda: 12.7":                                      {":1:7:", "use cuda: 12.8"},
+		"cuda: 13.0; torch: 2.8":                          {"use cuda: 12.9", "use torch: 2.9.1"},
+		"torch: 1.14":                                     {"use torch: 1.13.1"},
+		"torch: 2.8.0+cpu":                                {"without CUDA"},
+		"torch: 2.8; pip: [torchvision==0.21.0]":          {"use torchvision==0.23.0"},
+		"cuda: 12.8; pip: [cupy-cuda11x]":                 {"cupy-cuda12x"},
+		"cuda: 11.8; base: {os: ubuntu24.04}":             {"use base.os: ubuntu22.04"},
+		"cuda: 12.4.0; base: {cudnn: true}":               {"no cuDNN tag", "use cuda: 12.4.1"},
+		"cuda: 12.8; suffix: " + strings.Repeat("x", 100): {":2:9:", "shorten the suffix by 13"},
+	} {
+		_, err := solve.Solve(load(t, text))
+		t.Log(err)
+		for _, phrase := range phrases {
+			if fault.ExitCode(err) != fault.ExitUsage || !strings.Contains(err.Error(), phrase) {
+				t.Errorf("%s: want exit 2 and %q, got %v", text, phrase, err)
+			}
+		}
+	}
+}
+
+func TestEverySuggestionSolves(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	choices := [][]string{
+		{"cuda", "11.8", "12.1", "12.8", "13.0", "13.2"}, {"torch", "1.13", "2.1", "2.6", "2.9", "latest"}, {"cupy", "", "", "12", "^14"},
+		{"python", "", "", "3.8", "3.12"}, {"targets", "", "{gpus: V100}", "{gpus: RTX 5090}", "{gpus: L4, driver: 535}"},
+	}
+	suggestion, tried := regexp.MustCompile(`use (\w+): ([\d.]+)`), 0
+	for range 60 {
+		text := ""
+		for _, choice := range choices {
+			text += fmt.Sprintf("%s: %s\n", choice[0], choice[1+random.IntN(len(choice)-1)])
+		}
+		_, err := solve.Solve(load(t, text))
+		for _, way := range suggestion.FindAllStringSubmatch(fmt.Sprint(err), -1) {
+			changed := regexp.MustCompile(`(?m)^`+way[1]+`:.*`).ReplaceAllString(text, way[1]+": "+way[2])
+			if _, err := solve.Solve(load(t, changed)); err != nil {
+				t.Errorf("%q was suggested for\n%s%v", way[0], text, err)
+			}
+			tried++
+		}
+	}
+	if tried < 10 {
+		t.Errorf("only %d suggestions were tried", tried)
+	}
+}
+
+func BenchmarkSolve(b *testing.B) {
+	recipe := load(b, "torch: latest; cupy: latest; targets: {gpus: [A100, H100], driver: 535}")
+	for b.Loop() {
+		if _, err := solve.Solve(recipe); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
