@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/imgsmith/imgsmith/internal/rig"
 )
@@ -83,7 +84,9 @@ func (t *Trial) Defer(cleanup func() error) { t.cleanups = append(t.cleanups, cl
 func Command(ctx context.Context, program string, arguments ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, program, arguments...)
 	command.Stderr = os.Stderr
-	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
+	// Ctrl-C reaches it from the terminal; a second signal from here would cut its clean-up short.
+	command.Cancel = func() error { return nil }
+	command.WaitDelay = 30 * time.Second
 	return command
 }
 
