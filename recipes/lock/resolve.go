@@ -138,7 +138,7 @@ func (l *locker) explain(err error, s stack) error {
 	}
 	unresolvable := fault.Usage("for Python %s on %s: %s", s.Tuple.Python, s.Tuple.OS, message).At(l.blame(message))
 	switch {
-	case says("Failed to fetch", "could not be queried", "403 Forbidden") && !s.OnPyPI && says("/"+s.Variant+"/", "/"+s.Variant+")"):
+	case s.Variant != "" && !s.OnPyPI && says("/"+s.Variant+"/", "/"+s.Variant+")"):
 		return fault.Build("uv: %s", message).WithFix("torch %s for CUDA %s is on PyTorch's index only: set %s to a mirror of it, or leave cuda open to get PyPI's build",
 			s.Tuple.Torch, versions.CUDAOf(s.Variant), torchIndexVariable)
 	case says("could not be queried", "403 Forbidden", "network was disabled"):

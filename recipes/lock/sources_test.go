@@ -121,7 +121,7 @@ func TestALockIsValidBehindAnotherMirror(t *testing.T) {
 	image := w.lock(recipe)
 	dir, mirror := w.index()
 	t.Setenv("UV_DEFAULT_INDEX", mirror)
-	w.publish(dir, "app 1.0 lib", "app 1.0+local", "lib 2.0")
+	w.publish(dir, "app 1.0 lib", "app 1.0+local lib", "lib 2.0")
 	w.wantFault(w.fetch(recipe, image), fault.ExitBuild, "cannot find the locked files", "lib")
 
 	w.publish(dir, "lib 1.0")

@@ -1,0 +1,37 @@
+package lock
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+
+	"github.com/imgsmith/imgsmith/internal/rig"
+)
+
+func TestTheRealStackLocksOnARealDebian(t *testing.T) {
+	siteIndex := os.Getenv("UV_DEFAULT_INDEX")
+	w := newWorld(t)
+	t.Setenv("UV_DEFAULT_INDEX", siteIndex)
+	t.Setenv("UV_NO_CONFIG", "0")
+	t.Setenv("UV_HTTP_RETRIES", "3")
+	base, err := rig.Base(t.Context(), rig.BaseOptions{Python: true})
+	w.must(err)
+	tag, err := name.NewTag(strings.TrimPrefix(w.hub.URL, "http://") + "/" + picked)
+	w.must(err)
+	w.must(remote.Write(tag, base))
+
+	const recipe = "cuda: 12.8\ntorch: 2.8\ncupy: ^13\npip: [torchvision]"
+	image := w.lock(recipe)
+	w.want(image.Tuple, "{12.8 3.11 2.8.0 13.6.0 2.27.3 9.10.2.21 debian12}")
+	w.want([]any{image.Base.Glibc, image.Interpreter, image.Apt}, "[2.36 /usr/bin/python3.11 []]")
+	w.want(find(image.Packages, isTorch).File, "torch-2.8.0-cp311-cp311-manylinux_2_28_x86_64.whl")
+
+	locations, err := Locate(t.Context(), w.recipe(recipe), image, image.Packages, Options{CacheDir: t.TempDir()})
+	w.must(err)
+	if len(locations) != len(image.Packages) {
+		t.Errorf("found %d of %d files", len(locations), len(image.Packages))
+	}
+}
