@@ -63,6 +63,14 @@ func TestTheTupleFollowsWhatOtherPackagesNeed(t *testing.T) {
 	w.want(pins(w.relock(custom+"cuda: 12.8\npip: any")), "any=1.0 torch=2.8.0")
 }
 
+func TestPyPIsBuildIsTakenFromPyPI(t *testing.T) {
+	w := newWorld(t)
+	w.push("library/custom", cuda128, debian, pythonIn("usr", "3.11"), compiler)
+	w.publish(w.wheels, "torch 2.8.0", "torchvision 0.23.0", "torch 2.11.0")
+	w.want(pins(w.lock(custom+"pip: [torch==2.8.0+cu128, torchvision==0.23.0+cu128]")), "torch=2.8.0 torchvision=0.23.0")
+	w.want(w.relock(custom+"torch: 2.11").Tuple.CUDA, "13.0")
+}
+
 func TestATorchNewerThanTheFactsIsReadFromItsWheel(t *testing.T) {
 	w := newWorld(t)
 	w.publish(w.wheels, "torch 2.40.0 nvidia-cuda-runtime nvidia-nccl-cu13", "nvidia-cuda-runtime 13.4.9", "nvidia-nccl-cu13 2.50.1")

@@ -41,7 +41,7 @@ func (l *locker) resolveBuild(ctx context.Context, s stack) ([]recipes.Package, 
 func (l *locker) resolve(ctx context.Context, s stack, known []string, more ...recipes.Requirement) (packages []recipes.Package, err error) {
 	c := compilation{
 		target:       target{s.base.python(s.Tuple.Python).Version, s.base.Glibc},
-		requirements: slices.Concat(s.Requirements, l.recipe.Requirements, more),
+		requirements: slices.Concat(s.Requirements, s.respelled(l.recipe.Requirements), more),
 		preferred:    l.kept.Packages,
 		flags:        l.flags(),
 	}
@@ -67,6 +67,18 @@ func (l *locker) resolve(ctx context.Context, s stack, known []string, more ...r
 		return nil, l.explain(err, s)
 	}
 	return l.packages(ctx, c, releases)
+}
+
+// respelled drops the +cu128 of a requirement on PyPI's build, since its wheels there do not name their build.
+// A requirement with hashes means the very files that do.
+func (s stack) respelled(requirements []recipes.Requirement) []recipes.Requirement {
+	requirements = slices.Clone(requirements)
+	for i, r := range requirements {
+		if s.OnPyPI && besideTorch(r.Name) && r.SHA256 == nil {
+			requirements[i].Specifier = strings.TrimSuffix(r.Specifier, "+"+s.Variant)
+		}
+	}
+	return requirements
 }
 
 func besideTorch(name string) bool { return isTorch(name) || solver.IsCompanion(name) }
