@@ -107,6 +107,7 @@ var imageFaults = []struct {
 	{"cudnn.convolution", report.Fail, "wrong float32", sets(convolutionProbe.Name, "errors/0/error", 1)},
 	{"cudnn.convolution", report.Fail, "does not use cuDNN", sets(convolutionProbe.Name, "cudnn_used", false)},
 	{"cupy.import", report.Fail, "CuPy 13.6.0 is loaded", sets(cupyBuildProbe.Name, "version", "13.6.0")},
+	{"cupy.import", report.Fail, "libnvrtc.so.13", raises(nvrtcProbe.Name, "OSError: libnvrtc.so.13: cannot open shared object file")},
 	{"cupy.kernel", report.Fail, "CUDA headers", raises(cupyKernelProbe.Name, "CompileException: cannot open source file cuda_fp16.h")},
 	{"cupy.kernel", report.Fail, "wrong float32", sets(cupyKernelProbe.Name, "errors/0/error", 0.5)},
 	{"cupy.kernel", report.Warn, "with torch loaded", sets(cupyKernelProbe.Name, "torch_imported", true)},

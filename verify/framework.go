@@ -17,7 +17,7 @@ const (
 	cupyProcess  = "cupy"
 
 	fixTorch = "install torch with the libraries that it pins, and keep other copies of them off LD_LIBRARY_PATH"
-	fixCuPy  = "CuPy needs NVRTC and the CUDA headers of the major version in its package's name, from wheels or from the base"
+	fixCuPy  = "CuPy needs the CUDA headers and NVRTC of its package's major version; before CuPy 14, a wheel's NVRTC must be on LD_LIBRARY_PATH or in ld.so.conf"
 )
 
 // cupyEnv makes CuPy compile, whatever the image has cached, and write no file.
@@ -35,6 +35,7 @@ var (
 	backwardProbe    = probe("pytorch.backward", torchProcess)
 	convolutionProbe = probe("pytorch.convolution", torchProcess)
 	cupyBuildProbe   = cupyProbe("build", nil)
+	nvrtcProbe       = cupyProbe("compiler", nil)
 	cupyKernelProbe  = cupyProbe("kernel", nil)
 
 	torchOnGPU = []string{driverKernel, torchBuild}
@@ -53,7 +54,7 @@ var frameworkChecks = []check{
 	{id: "cudnn.convolution", layer: "framework", applies: standard((*subject).hasTorch), gpu: true, essential: true, needs: torchOnGPU, fix: fixTorch,
 		probes: always(convolutionProbe), judge: on(convolutionProbe.Name, judgeConvolution)},
 	{id: cupyImport, layer: "framework", applies: standard((*subject).hasCuPy), needs: []string{imagePython}, fix: fixCuPy,
-		probes: always(cupyBuildProbe), judge: on(cupyBuildProbe.Name, judgeCuPyBuild)},
+		probes: always(cupyBuildProbe, nvrtcProbe), judge: on(cupyBuildProbe.Name, judgeCuPyBuild)},
 	{id: "cupy.kernel", layer: "framework", applies: cupyKernelApplies, gpu: true, essential: true, needs: []string{driverKernel, cupyImport}, fix: fixCuPy,
 		probes: always(cupyKernelProbe), judge: on(cupyKernelProbe.Name, judgeCuPyKernel)},
 }
@@ -93,7 +94,8 @@ func judgeCuPyBuild(s *subject, found buildFacts) outcome {
 	case !keeps(s.promise.Tuple.CuPy, found.release()):
 		return fail("CuPy %s is loaded, but %s is promised", found.Version, s.promise.Tuple.CuPy).withFix(keepLocked).stillUsable()
 	}
-	return pass("CuPy %s", found.Version)
+	nvrtc, _ := facts[libraryFacts](s, nvrtcProbe.Name)
+	return pass("CuPy %s, with NVRTC %s", found.Version, nvrtc.Version)
 }
 
 func judgeCuDNNVersion(s *subject, found libraryFacts) outcome {

@@ -17,8 +17,6 @@ var promiseChecks = []check{
 		gpu: true, essential: true, needs: []string{driverKernel}, judge: judgeTargets},
 }
 
-var nvrtcProbe = cupyProbe("compiler", nil)
-
 func libraryName(library string) string { return "libraries.version:" + library }
 
 // libraryProbe asks the copy of a library that torch loads or, without torch, the image's.

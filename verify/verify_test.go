@@ -84,6 +84,7 @@ func TestNoGPU(t *testing.T) {
 	r := promised(t, "torch-cupy")
 	r.options.NoGPU = true
 	r.raises(cupyBuildProbe.Name, "ImportError: "+noLibcuda)
+	r.raises(nvrtcProbe.Name, "ImportError: "+noLibcuda)
 	r.raises(importName("cupy-cuda13x"), "ImportError: "+noLibcuda)
 	result := r.verify()
 	expectVerdict(t, result, report.Incomplete)

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"strings"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/image"
@@ -30,6 +31,9 @@ func (e *Engine) Find(ctx context.Context, reference string) (Image, error) {
 		return Image{}, err
 	}
 	found, err := e.inspect(ctx, reference)
+	if errdefs.IsNotFound(err) && strings.HasPrefix(reference, "sha256:") {
+		return Image{}, fault.Usage("the engine has no image with the ID %s", reference).WithFix("to pull by digest, write REPOSITORY@%s", reference)
+	}
 	if errdefs.IsNotFound(err) {
 		found, err = e.inspect(ctx, source.Name())
 	}

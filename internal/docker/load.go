@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -20,11 +19,10 @@ import (
 
 // Load puts img into the engine, unless it is there, and names it tag unless that is empty.
 func (e *Engine) Load(ctx context.Context, img v1.Image, tag string) (imageID string, err error) {
-	info, err := e.Client.Info(ctx)
+	classic, err := e.hasClassicStore(ctx)
 	if err != nil {
-		return "", Failure(ctx, "describe itself", err)
+		return "", err
 	}
-	classic := !slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
 	identify := img.Digest
 	if classic {
 		identify = img.ConfigName
@@ -36,8 +34,8 @@ func (e *Engine) Load(ctx context.Context, img v1.Image, tag string) (imageID st
 	if _, err := e.Client.ImageInspect(ctx, id.String()); err != nil {
 		if err := e.sendMissing(ctx, img, classic); err != nil {
 			// The containerd store keeps an image that it could not unpack, which the next load would trust.
-			if errors.Is(err, errNotUnpacked) {
-				_, _ = e.Client.ImageRemove(ctx, id.String(), image.RemoveOptions{})
+			if !classic {
+				removeImage(ctx, e.Client, id.String())
 			}
 			return "", err
 		}
@@ -46,6 +44,15 @@ func (e *Engine) Load(ctx context.Context, img v1.Image, tag string) (imageID st
 		err = e.Tag(ctx, id.String(), tag)
 	}
 	return id.String(), err
+}
+
+// hasClassicStore tells the store that knows an image by its config from containerd's, which knows it by its manifest.
+func (e *Engine) hasClassicStore(ctx context.Context) (bool, error) {
+	info, err := e.Client.Info(ctx)
+	if err != nil {
+		return false, Failure(ctx, "describe itself", err)
+	}
+	return !slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"}), nil
 }
 
 // Tag gives an image in the engine one more name.
@@ -114,8 +121,6 @@ func (e *Engine) send(ctx context.Context, img v1.Image, leftOut int) (err error
 	return nil
 }
 
-var errNotUnpacked = errors.New("it was not unpacked")
-
 func (e *Engine) receive(ctx context.Context, archive io.Reader) error {
 	response, err := e.Client.ImageLoad(ctx, archive, client.ImageLoadWithQuiet(true))
 	if err != nil {
@@ -124,7 +129,7 @@ func (e *Engine) receive(ctx context.Context, archive io.Reader) error {
 	defer closeQuietly(response.Body)
 	return readMessages(response.Body, func(message jsonmessage.JSONMessage) error {
 		if strings.HasPrefix(message.Stream, "Error unpacking image") {
-			return fmt.Errorf("%w: %s", errNotUnpacked, strings.TrimSpace(message.Stream))
+			return errors.New(strings.TrimSpace(message.Stream))
 		}
 		return nil
 	})

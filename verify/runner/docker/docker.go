@@ -4,7 +4,7 @@ package docker
 import (
 	"cmp"
 	"context"
-	"regexp"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -83,13 +83,23 @@ func (r *dockerRunner) entrypoint() string {
 }
 
 func (r *dockerRunner) Run(ctx context.Context, job runner.Job) (runner.Result, error) {
+	if len(job.Argv) == 0 || job.Timeout <= 0 {
+		return runner.Result{}, errors.New("a job needs a command and a timeout")
+	}
 	r.swept.Do(func() { engine.Sweep(ctx, r.api) })
 	id, err := engine.Create(ctx, r.api, r.config(job), r.hostConfig(job))
 	if err != nil {
-		return r.notStarted(ctx, err)
+		return r.notStarted(ctx, job, err)
 	}
 	defer engine.Remove(ctx, r.api, id)
 	return r.execute(ctx, id, job)
+}
+
+func (r *dockerRunner) argv(job runner.Job) []string {
+	if r.entrypoint() == "" {
+		return job.Argv
+	}
+	return append([]string{r.entrypoint()}, job.Argv...)
 }
 
 func (r *dockerRunner) config(job runner.Job) *container.Config {
@@ -98,12 +108,8 @@ func (r *dockerRunner) config(job runner.Job) *container.Config {
 		// Where nvidia is the default runtime, the image's own setting would hand out the GPUs.
 		env = append(env, "NVIDIA_VISIBLE_DEVICES=void")
 	}
-	argv := job.Argv
-	if r.entrypoint() != "" {
-		argv = append([]string{r.entrypoint()}, argv...)
-	}
 	return &container.Config{
-		Image: r.imageID, Entrypoint: argv, Env: env, User: r.launch.User,
+		Image: r.imageID, Entrypoint: r.argv(job), Env: env, User: r.launch.User,
 		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 		Labels:      engine.Lease(job.Timeout),
@@ -120,24 +126,4 @@ func (r *dockerRunner) hostConfig(job runner.Job) *container.HostConfig {
 		host.DeviceRequests = []container.DeviceRequest{r.gpus}
 	}
 	return host
-}
-
-var (
-	commandMissing = regexp.MustCompile(`exec: .*(executable file not found|no such file or directory)|executable file .* not found`)
-	userMissing    = regexp.MustCompile(`unable to find (user|group)|no (users|groups) found`)
-	// The last two come from the toolkit: the image holds files of a driver, or a wrong NVIDIA_DRIVER_CAPABILITIES.
-	imageAtFault = regexp.MustCompile(`exec: |chdir to cwd|not a directory|file creation failed.*file exists|unsupported capabilities`)
-)
-
-// notStarted decides whether the image or the host kept a container from starting.
-func (r *dockerRunner) notStarted(ctx context.Context, err error) (runner.Result, error) {
-	switch text := err.Error(); {
-	case commandMissing.MatchString(text):
-		return runner.Result{ExitCode: runner.ExitNotFound, Stderr: []byte(text)}, nil
-	case userMissing.MatchString(text) && r.launch.User != "":
-		return runner.Result{}, fault.Usage("the image has no user %s", r.launch.User).WithFix("give --user a name that the image has, or a number")
-	case userMissing.MatchString(text) || imageAtFault.MatchString(text):
-		return runner.Result{ExitCode: runner.ExitCannotStart, Stderr: []byte(text)}, nil
-	}
-	return runner.Result{}, cmp.Or(engine.GPUFault(err), engine.Failure(ctx, "start a container", err))
 }

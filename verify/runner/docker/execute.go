@@ -23,7 +23,7 @@ func (r *dockerRunner) execute(ctx context.Context, id string, job runner.Job) (
 	}
 	defer streams.Close()
 	if err := r.api.ContainerStart(ctx, id, container.StartOptions{}); err != nil {
-		return r.notStarted(ctx, err)
+		return r.notStarted(ctx, job, err)
 	}
 	limited, cancel := context.WithTimeout(ctx, job.Timeout)
 	defer cancel()
