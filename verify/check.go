@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
+	"github.com/imgsmith/imgsmith/verify/runner"
 )
 
 var levels = []report.Level{report.Quick, report.Standard, report.Full}
@@ -16,6 +18,8 @@ var levels = []report.Level{report.Quick, report.Standard, report.Full}
 // check is one row of the table that running, waiving and documenting all read.
 type check struct {
 	id, layer string
+	// means is what a pass establishes, and remedy what usually mends a failure, in the manual's words.
+	means, remedy string
 	// applies says whether the check belongs in this image's report, at this level. Nil means always.
 	applies func(*subject) bool
 	gpu     bool
@@ -28,7 +32,12 @@ type check struct {
 
 	probes  func(*subject) []probes.Request
 	command *recipes.Check // in place of probes
-	judge   func(*subject) outcome
+	// gather finds facts in a way of its own, such as in another container, side by side with the probes.
+	// It may read the subject but not change it. Its results, by name, are there for the judge.
+	gather func(context.Context, *subject, runner.Runner) (map[string]probes.Result, error)
+	// gathered names those of its results that go into the report.
+	gathered []string
+	judge    func(*subject) outcome
 	// judgesFailures has judge called even when a probe has failed.
 	judgesFailures bool
 	// fix is for a probe that failed in a way that nothing more is known about.

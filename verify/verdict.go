@@ -79,7 +79,7 @@ func (s *subject) report(now time.Time) *report.Report {
 
 // evidence gives what each of a check's probes reported, by the probe's name, and how long they took.
 func (s *subject) evidence(c check) (raw json.RawMessage, seconds float64) {
-	names := []string{commandName(c.id)}
+	names := append([]string{commandName(c.id)}, c.gathered...)
 	for _, request := range c.requests(s) {
 		names = append(names, request.Name)
 	}

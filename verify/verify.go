@@ -94,6 +94,15 @@ func (s *subject) checkStack(ctx context.Context, in runner.Runner) error {
 		withoutGPU, err = s.runCommands(groupCtx, in, checks, false)
 		return err
 	})
+	gathered := make([]map[string]probes.Result, len(checks))
+	for i, c := range checks {
+		if _, skipped := s.obstacle(c); !skipped && c.gather != nil {
+			group.Go(func() (err error) {
+				gathered[i], err = c.gather(groupCtx, s, in)
+				return err
+			})
+		}
+	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
@@ -101,7 +110,7 @@ func (s *subject) checkStack(ctx context.Context, in runner.Runner) error {
 	if err != nil {
 		return err
 	}
-	for _, results := range []map[string]probes.Result{probed, withoutGPU, withGPU} {
+	for _, results := range append(gathered, probed, withoutGPU, withGPU) {
 		maps.Copy(s.results, results)
 	}
 	return s.judge(checks)

@@ -69,6 +69,10 @@ type Report struct {
 	// Untested lists the target GPUs and driver branches that this host is not.
 	Untested []string `json:"untested"`
 	Checks   []Check  `json:"checks"`
+	// The measurements are absent when the checks that make them did not run.
+	Memory    *Memory     `json:"memory,omitempty"`
+	NCCL      *NCCL       `json:"nccl,omitempty"`
+	Telemetry []Telemetry `json:"telemetry,omitempty"`
 }
 
 // Image identifies what was verified.
