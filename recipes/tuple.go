@@ -11,6 +11,8 @@ type Tuple struct {
 	NCCL   string `json:"nccl,omitempty"`  // major.minor.patch
 	CuDNN  string `json:"cudnn,omitempty"` // as its package spells it: 9.10.2.21
 	OS     string `json:"os,omitempty"`    // ID and VERSION_ID of os-release: ubuntu24.04
+
+	TensorFlow string `json:"tensorflow,omitempty"`
 }
 
 // Tag names the tuple as an image tag, followed by the words that are not empty.
@@ -26,6 +28,7 @@ func (t Tuple) Tag(words ...string) string {
 	add("torch", t.Torch)
 	add("cupy", t.CuPy)
 	add("nccl", t.NCCL)
+	add("tf", t.TensorFlow)
 	add("", t.OS)
 	for _, word := range words {
 		add("", word)

@@ -19,6 +19,10 @@ type Given struct {
 	Base *Reading
 	// Torch and CuPy are the versions that were resolved, and Variant is that torch's build.
 	Torch, Variant, CuPy string
+	// TensorFlow is the version that was resolved.
+	TensorFlow string
+	// TorchCUDA is the major.minor of the CUDA runtime wheel that was resolved. It tells the build of a torch newer than the facts.
+	TorchCUDA string
 	// TorchLimit is the newest torch that other packages accept, when only they ask for it.
 	TorchLimit string
 	// Packages are the names of all the packages that were resolved.
@@ -29,6 +33,7 @@ type Given struct {
 type Reading struct {
 	Image   string
 	OS      string
+	Glibc   string
 	Pythons []string // major.minor, those that it holds before those that apt can add
 	CUDA    string   // empty when it has no CUDA
 	// Libraries is set when it has CUDA's libraries, such as NVRTC, and Headers when it has CUDA's headers.
@@ -51,6 +56,16 @@ type Solution struct {
 	Assumed bool
 	// Requirements are what must be resolved beside the recipe's own.
 	Requirements []recipes.Requirement
+	// Overrides replace what any package requires of the same name.
+	Overrides []recipes.Requirement
+	// StandalonePython is set when the base neither holds the chosen Python nor can install it.
+	StandalonePython bool
+	// Alternatives are the tags to try, in order, if Base is not published. Each gives the same CUDA and frameworks.
+	Alternatives []string
+	// Devel are the images whose compiler suits the stack, to be tried in order for building source packages.
+	Devel []string
+	// Architectures is the value of TORCH_CUDA_ARCH_LIST for those builds, such as "8.0;9.0".
+	Architectures string
 }
 
 // Solve finds the best stack for a recipe.
