@@ -17,9 +17,26 @@ import (
 func Load(path string) (*Recipe, error) {
 	text, err := readText(path, maxRecipeBytes)
 	if err != nil {
-		return nil, fault.Usage("cannot read the recipe: %w", err).At(path + ":1:1").
-			WithFix("name a recipe file, such as recipe.yaml; keep long lists and scripts in files beside it")
+		return nil, unreadableRecipe(path, err)
 	}
+	return parse(path, text)
+}
+
+// Parse is Load for a recipe that is not on disk. The path names it, and gives the folder of the files that it names.
+func Parse(path string, data []byte) (*Recipe, error) {
+	text, err := limitedText(path, data, maxRecipeBytes)
+	if err != nil {
+		return nil, unreadableRecipe(path, err)
+	}
+	return parse(path, text)
+}
+
+func unreadableRecipe(path string, err error) error {
+	return fault.Usage("cannot read the recipe: %w", err).At(path + ":1:1").
+		WithFix("name a recipe file, such as recipe.yaml; keep long lists and scripts in files beside it")
+}
+
+func parse(path, text string) (*Recipe, error) {
 	root, err := parseYAML(path, text)
 	if err != nil {
 		return nil, err
@@ -47,6 +64,7 @@ func (d *decoder) recipeKeys() keys {
 		"python":       d.version("python", &r.Python),
 		"torch":        d.version("torch", &r.Torch),
 		"cupy":         d.version("cupy", &r.CuPy),
+		"tensorflow":   d.version("tensorflow", &r.TensorFlow),
 		"nccl":         d.nccl,
 		"targets":      d.targets,
 		"base":         d.base,
@@ -55,6 +73,10 @@ func (d *decoder) recipeKeys() keys {
 		"requirements": each(d.requirementsEntry),
 		"indexes":      d.indexes,
 		"find_links":   each(d.findLinksEntry),
+		"project":      d.project,
+		"build":        d.build,
+		"secrets":      each(d.secret),
+		"ssh":          d.flag(&r.SSH),
 		"copy":         each(d.copy),
 		"run":          d.collect(&r.Run),
 		"env":          d.pairs(&r.Env, envForm),
@@ -65,7 +87,7 @@ func (d *decoder) recipeKeys() keys {
 		"user":         d.user,
 		"verify":       d.verify,
 
-		"matrix": nil, "platform": nil, "tensorflow": nil, "project": nil, "build": nil, "secrets": nil, "ssh": nil,
+		"matrix": nil, "platform": nil,
 	}
 }
 
@@ -94,7 +116,7 @@ func (d *decoder) version(key string, target *string) func(*node) {
 			return
 		}
 		// For pip, ==2.1 is 2.1.0 and not the newest 2.1.x.
-		if key == "torch" || key == "cupy" {
+		if key == "torch" || key == "cupy" || key == "tensorflow" {
 			text = pipMinor.ReplaceAllString(text, "$1.0$2")
 		}
 		parsed, err := versions.ParseRange(text)
@@ -104,7 +126,7 @@ func (d *decoder) version(key string, target *string) func(*node) {
 		case parsed.Local != "" && key != "torch":
 			d.fail(n.where, "%s has no builds such as +%s", key, parsed.Local).fix("remove the + and what follows it")
 		case key == "python" && parsed.Named() != versions.Minor(parsed.Named()):
-			d.fail(n.where, "Python comes from the base's packages, so its patch number cannot be chosen").fix("write python: %s", versions.Minor(parsed.Named()))
+			d.fail(n.where, "Python's patch number cannot be chosen: it is the base's, or that of the newest standalone build").fix("write python: %s", versions.Minor(parsed.Named()))
 		}
 		*target = parsed.String()
 	}
@@ -118,12 +140,12 @@ func (d *decoder) nccl(n *node) {
 		version(n)
 		return
 	}
-	d.fields(n, "nccl.", keys{"version": version, "override": func(n *node) {
-		var override bool
-		if d.flag(&override)(n); override {
-			d.fail(n.where, "nccl.override is not supported by this release").fix("remove it, and choose a torch that pins the NCCL you want")
-		}
-	}})
+	d.fields(n, "nccl.", keys{"version": version, "override": d.flag(&d.recipe.NCCLOverride)})
+	if where, stated := d.recipe.places["nccl.version"]; stated {
+		d.recipe.places["nccl"] = where
+	} else if d.recipe.NCCLOverride {
+		d.fail(n.where, "nccl.override needs a version").fix("write nccl: {version: 2.27.5, override: true}")
+	}
 }
 
 var flavors = []string{"base", "runtime", "devel"}

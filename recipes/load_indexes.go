@@ -70,11 +70,12 @@ func location(dir, text string) string {
 
 // pipState is what the requirements files read so far have said about indexes.
 type pipState struct {
-	index   string
-	extras  []Index
-	noIndex bool
-	reading []string // the chain of files that include each other
-	files   int
+	index     string
+	indexName string
+	extras    []Index
+	noIndex   bool
+	reading   []string // the chain of files that include each other
+	files     int
 }
 
 // indexes applies the files' options to the recipe's indexes. Theirs take the place of the default
@@ -86,9 +87,9 @@ func (p pipState) indexes(stated []Index) []Index {
 	at := slices.IndexFunc(stated, func(index Index) bool { return index.URL == DefaultIndex && index.Packages == nil })
 	switch {
 	case at >= 0:
-		stated[at].URL = cmp.Or(p.index, DefaultIndex)
+		stated[at].URL, stated[at].Name = cmp.Or(p.index, DefaultIndex), cmp.Or(stated[at].Name, p.indexName)
 	case p.index != "":
-		at, stated = len(stated), append(stated, Index{URL: p.index})
+		at, stated = len(stated), append(stated, Index{Name: p.indexName, URL: p.index})
 	default:
 		at = len(stated)
 	}

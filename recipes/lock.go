@@ -6,6 +6,8 @@ const LockVersion = 1
 const (
 	// VenvPath is the virtual environment in every image.
 	VenvPath = "/opt/venv"
+	// PythonPath is where a standalone Python is unpacked.
+	PythonPath = "/opt/python"
 	// ImageLockPath is where an image carries its own lock, as a Lock of one image.
 	ImageLockPath = VenvPath + "/imgsmith.lock"
 )
@@ -28,15 +30,36 @@ type Image struct {
 	// MinDriver is the oldest NVIDIA driver that can run the image.
 	MinDriver string `json:"min_driver,omitempty"`
 	Base      Base   `json:"base"`
-	// Interpreter is the Python, in the base or from Apt, that the virtual environment is made with.
+	// Interpreter is the Python, in the base, from Apt or standalone, that the virtual environment is made with.
 	Interpreter string `json:"interpreter"`
+	// Python is set when the base cannot supply the tuple's.
+	Python StandalonePython `json:"python,omitzero"`
 	// Apt lists the system packages to install. When it is empty apt is not run.
 	Apt []string `json:"apt,omitempty"`
 	// AptRefreshed is the time of the last "lock --upgrade". When it is set apt
 	// also upgrades the base's packages, again whenever it changes.
 	AptRefreshed string    `json:"apt_refreshed,omitempty"`
 	Packages     []Package `json:"packages,omitempty"`
+	// Overrides names the packages whose version the recipe forces, whatever other packages require.
+	Overrides []string `json:"overrides,omitempty"`
+	// Build is set when a package has a Source.
+	Build *BuildStage `json:"build,omitempty"`
 	Settings
+}
+
+// StandalonePython is an archive of the python-build-standalone project.
+type StandalonePython struct {
+	Version string `json:"version"`
+	Release string `json:"release"` // the project's tag: a date
+	File    string `json:"file"`
+	SHA256  string `json:"sha256"`
+}
+
+// BuildStage is where wheels are built from source. None of it enters the image.
+type BuildStage struct {
+	Base Base `json:"base"`
+	// Build is the recipe's, with the compilers added to Apt and the targets' architectures to Env.
+	Build
 }
 
 // Base is the image that the build starts from.
@@ -51,13 +74,34 @@ type Base struct {
 	Glibc string `json:"glibc"`
 }
 
-// Package is one wheel.
+// Package is one wheel, or the source of one.
 type Package struct {
-	Name    string `json:"name"` // normalised as in PEP 503
-	Version string `json:"version"`
-	File    string `json:"file"`
-	SHA256  string `json:"sha256"`
-	Size    int64  `json:"size,omitempty"` // 0 when the index does not say
+	Name string `json:"name"` // normalised as in PEP 503
+	// Version is empty for a project that computes its own. In an image's own lock it is always the installed one.
+	Version string `json:"version,omitempty"`
+	// File and SHA256 are the wheel's or the source archive's. Other sources have neither.
+	File   string `json:"file,omitempty"`
+	SHA256 string `json:"sha256,omitempty"`
+	Size   int64  `json:"size,omitempty"` // 0 when the index does not say
 	// Requested is set when the recipe names the package, rather than another package.
 	Requested bool `json:"requested,omitempty"`
+	// Source is set when the wheel is built. Its bytes are then not pinned, but all that goes into them is.
+	Source *Source `json:"source,omitempty"`
+}
+
+// Source says how to build a wheel: from the package's File, from a Commit or from the folder at Path.
+type Source struct {
+	// Origin is that of the requirement that names the archive or repository. It is empty for an index's archive.
+	Origin string `json:"origin,omitempty"`
+	Commit string `json:"commit,omitempty"`
+	Path   string `json:"path,omitempty"` // relative to the recipe's folder
+	// Project marks the recipe's project, which is installed last.
+	Project      bool   `json:"project,omitempty"`
+	Subdirectory string `json:"subdirectory,omitempty"`
+	// Backend and BackendPath are as in PEP 517.
+	Backend     string   `json:"backend"`
+	BackendPath []string `json:"backend_path,omitempty"`
+	// With names the image's own packages that the build needs, such as torch, and Tools pins the others.
+	With  []string  `json:"with,omitempty"`
+	Tools []Package `json:"tools,omitempty"`
 }

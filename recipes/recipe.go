@@ -4,7 +4,10 @@ package recipes
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"path/filepath"
+	"strings"
 )
 
 // DefaultIndex stands, as an Index's URL, for the user's own default index.
@@ -30,6 +33,9 @@ type Inputs struct {
 	Torch  string `json:"torch,omitempty"`
 	CuPy   string `json:"cupy,omitempty"`
 	NCCL   string `json:"nccl,omitempty"`
+	// NCCLOverride makes NCCL replace torch's pin, where it would otherwise constrain the choice of torch.
+	NCCLOverride bool   `json:"nccl_override,omitempty"`
+	TensorFlow   string `json:"tensorflow,omitempty"`
 	// TorchVariant, such as cu118, is set when a requirements file names one of PyTorch's indexes.
 	TorchVariant string        `json:"torch_variant,omitempty"`
 	Base         BaseChoice    `json:"base,omitzero"`
@@ -40,6 +46,34 @@ type Inputs struct {
 	Indexes []Index `json:"indexes,omitempty"`
 	// FindLinks are URLs, or folders relative to the recipe's.
 	FindLinks []string `json:"find_links,omitempty"`
+	// NoBinary lists the packages to build from source even though they have wheels.
+	NoBinary []string `json:"no_binary,omitempty"`
+	// Project's dependencies, and the pins of its uv.lock, are among the Requirements.
+	Project Project `json:"project,omitzero"`
+	Build   Build   `json:"build,omitzero"`
+}
+
+// Project is the user's own Python project.
+type Project struct {
+	Path   string   `json:"path"` // relative to the recipe's folder; empty when there is no project
+	Extras []string `json:"extras,omitempty"`
+	Groups []string `json:"groups,omitempty"`
+	// Name and Version are empty where only the build backend can tell.
+	Name    string `json:"name,omitempty"`
+	Version string `json:"version,omitempty"`
+	// Dynamic is set when the same goes for its dependencies, so that they are not among the Requirements.
+	Dynamic bool `json:"dynamic,omitempty"`
+	// Virtual is set when it is only a list of dependencies, with nothing to install.
+	Virtual bool `json:"virtual,omitempty"`
+	// Fingerprint sums up what decides its build requirements and dynamic dependencies.
+	Fingerprint string `json:"fingerprint,omitempty"`
+}
+
+// Build prepares the place where wheels are built from source. None of it enters the image.
+type Build struct {
+	Env map[string]string `json:"env,omitempty"`
+	Apt []string          `json:"apt,omitempty"`
+	Run []string          `json:"run,omitempty"`
 }
 
 // BaseChoice is either a custom image or wishes about the nvidia/cuda one.
@@ -60,17 +94,30 @@ type Index struct {
 
 // Requirement is one entry of pip, or one line of a requirements file.
 type Requirement struct {
-	Name      string `json:"name"` // normalised as in PEP 503
+	// Name is normalised as in PEP 503. It is empty for a Source that the line does not name.
+	Name      string `json:"name"`
 	Extras    string `json:"extras,omitempty"`
 	Specifier string `json:"specifier,omitempty"`
 	Marker    string `json:"marker,omitempty"`
 	// Wheel is the URL of a wheel, or its path relative to the recipe's folder.
 	Wheel string `json:"wheel,omitempty"`
+	// Source is what to build a wheel from: git+URL with an optional @REF, the URL of an
+	// archive, or the path of an archive or folder relative to the recipe's folder.
+	Source       string `json:"source,omitempty"`
+	Subdirectory string `json:"subdirectory,omitempty"`
+	// Fingerprint sums up the files that decide a Source folder's dependencies.
+	Fingerprint string `json:"fingerprint,omitempty"`
 	// SHA256 lists the only files that may be chosen.
 	SHA256 []string `json:"sha256,omitempty"`
 	// Constraint is set when the line limits a package without asking for it.
 	Constraint bool   `json:"constraint,omitempty"`
 	Where      string `json:"-"` // FILE:LINE:COLUMN
+}
+
+// Origin identifies the requirement's Source in a lock, without its address or credentials.
+func (r Requirement) Origin() string {
+	address, _, _ := strings.Cut(withoutCredentials(r.Source), "?")
+	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(address+"#"+r.Subdirectory)))
 }
 
 // Dir is the folder that the recipe's paths are relative to.

@@ -1,6 +1,7 @@
 package recipes
 
 import (
+	"cmp"
 	"net/url"
 	"path"
 	"regexp"
@@ -10,13 +11,14 @@ import (
 	pep440 "github.com/aquasecurity/go-pep440-version"
 )
 
-const buildWheel = "build a wheel of it with pip wheel, and name the wheel's folder in find_links"
-
 var (
 	hashOption = regexp.MustCompile(` --hash[ =](\w+):(\S+)`)
 	// direct matches "NAME[EXTRAS] @ LOCATION ; MARKER", where all but the location is optional.
-	direct    = regexp.MustCompile(`^(?:([\w.-]+) ?(?:\[([^\]]*)\])? ?@ ?)?([\w+]+:\S+|[./\\$]\S*|\S+\.(?:whl|zip|tar\.gz))(?: ?; (.*))?$`)
-	hasExtras = matching(`[\w., -]*`)
+	direct = regexp.MustCompile(`^(?:([\w.-]+) ?(?:\[([^\]]*)\])? ?@ ?)?([\w+]+:\S+|[./\\$]\S*|[\w.-]+/\S*|\S+(?:\.whl|` + archiveEnding + `))(?: ?; (.*))?$`)
+	// trailingExtras matches the other way to ask for extras: after a path, or after #egg=NAME.
+	trailingExtras = regexp.MustCompile(`\[([\w., -]*)\]($|&)`)
+	packagePrefix  = regexp.MustCompile(`^[\w.-]*`)
+	hasExtras      = matching(`[\w., -]*`)
 	// The PEP 440 library also takes "1.0", "=1.0" and "||", which pip does not.
 	isSpecifier = matching(`((===?|~=|!=|<=?|>=?)[\w.*+!-]+,?)*`)
 )
@@ -33,10 +35,8 @@ func (d *decoder) requirement(line string, source pipSource) {
 	}
 	line = hashOption.ReplaceAllString(line, "")
 	if parts := direct.FindStringSubmatch(line); parts != nil {
-		requirement.Extras, requirement.Marker = parts[2], parts[4]
-		if !requirement.setWheel(location(source.dir, parts[3])) {
-			d.fail(source.where, "%q is not a wheel, and building from source is not supported by this release", withoutCredentials(line)).fix(buildWheel)
-		}
+		requirement.Name, requirement.Extras, requirement.Marker = pypi.CanonPackageName(parts[1]), parts[2], parts[4]
+		d.setLocation(&requirement, parts[3], source.dir)
 	} else if !requirement.setDependency(line) {
 		d.fail(source.where, "%q is not a requirement", withoutCredentials(line)).
 			fix(`write NAME, NAME==1.2 or NAME[EXTRA]>=1,<2, one to an entry; inside a YAML [list], put quotes around it`)
@@ -44,11 +44,25 @@ func (d *decoder) requirement(line string, source pipSource) {
 	d.recipe.Requirements = append(d.recipe.Requirements, requirement)
 }
 
-func (r *Requirement) setWheel(where string) bool {
-	where, fragment, _ := strings.Cut(where, "#")
-	if digits, found := strings.CutPrefix(fragment, "sha256="); found {
-		r.SHA256 = append(r.SHA256, digits)
+// setLocation reads a URL or a path that is relative to dir, with the options that pip takes after a #.
+func (d *decoder) setLocation(r *Requirement, text, dir string) {
+	if extras := trailingExtras.FindStringSubmatch(text); extras != nil {
+		r.Extras, text = extras[1], trailingExtras.ReplaceAllString(text, "$2")
 	}
+	text, fragment, _ := strings.Cut(text, "#")
+	options, _ := url.ParseQuery(fragment)
+	r.SHA256 = append(r.SHA256, options["sha256"]...)
+	r.Name = cmp.Or(r.Name, pypi.CanonPackageName(packagePrefix.FindString(options.Get("egg"))))
+	where := location(dir, text)
+	if address, _, _ := strings.Cut(where, "?"); !strings.HasSuffix(address, ".whl") {
+		r.Subdirectory = strings.Trim(options.Get("subdirectory"), "/")
+		d.setSource(r, where)
+	} else if !r.setWheel(where) {
+		d.fail(r.Where, "%q is not the name of a wheel", withoutCredentials(address)).fix("keep the name that the wheel was built with")
+	}
+}
+
+func (r *Requirement) setWheel(where string) bool {
 	address, _, _ := strings.Cut(where, "?")
 	file, err := url.PathUnescape(path.Base(address))
 	if err != nil || !wheelForm.valid(file) {

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"deps.dev/util/pypi"
 )
 
 const (
@@ -100,6 +102,19 @@ func (d *decoder) pipOptions(line string, source pipSource) {
 	}
 }
 
+func (d *decoder) noBinary(names, where string) {
+	for name := range strings.SplitSeq(names, ",") {
+		switch {
+		case name == ":none:":
+			d.recipe.NoBinary = nil
+		case packageForm.valid(name):
+			d.recipe.NoBinary = append(d.recipe.NoBinary, pypi.CanonPackageName(name))
+		default:
+			d.fail(where, "--no-binary cannot take %q", name).fix("name the packages to build: torch and NVIDIA's have no source distributions")
+		}
+	}
+}
+
 func (d *decoder) pipOption(name, value string, source pipSource) {
 	// PyTorch's index also has old copies of common packages, which would shadow the current ones.
 	// So naming it only chooses the build, and the lock takes just torch and its companions from it.
@@ -128,9 +143,11 @@ func (d *decoder) pipOption(name, value string, source pipSource) {
 	case "--pre":
 		d.recipe.Prereleases = true
 	case "--only-binary", "--prefer-binary", "--require-hashes", "--trusted-host", "--use-feature":
-		// Only wheels are ever taken, and every file is pinned by hash. Trust in a host is a setting of the site.
-	case "-e", "--editable", "--no-binary":
-		d.fail(source.where, "%s needs a build from source, which is not supported by this release", name).fix(buildWheel)
+		// Wheels are always preferred, and every file is pinned by hash. Trust in a host is a setting of the site.
+	case "-e", "--editable":
+		d.requirement(value, source) // an image has no use for a link to the source, so it gets the wheel
+	case "--no-binary":
+		d.noBinary(value, source.where)
 	default:
 		d.fail(source.where, "%s is not an option of requirements files", name).fix("remove it")
 	}

@@ -44,8 +44,8 @@ func TestNoIndexesOverrulesARequirementsFile(t *testing.T) {
 func TestBadRequirementsAreRefusedAtTheirLine(t *testing.T) {
 	for line, phrase := range map[string]string{
 		"-r r.txt":              "includes itself",
-		"-e .":                  "not supported by this release",
-		"./project":             "not supported by this release",
+		"-e .":                  "no pyproject.toml and no setup.py",
+		"./project":             "no pyproject.toml and no setup.py",
 		"--frobnicate":          "not an option",
 		"numpy 1.26":            "not a requirement",
 		"a==1 --hash=md5:abcde": "not a SHA-256",

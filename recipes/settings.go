@@ -2,10 +2,13 @@ package recipes
 
 // Settings are the parts of a recipe that pass into the lock unchanged.
 type Settings struct {
-	Copy    []Copy            `json:"copy,omitempty"`
-	Run     []string          `json:"run,omitempty"`
-	Env     map[string]string `json:"env,omitempty"` // values may name the base's variables, as in a Dockerfile
-	Workdir string            `json:"workdir,omitempty"`
+	Copy []Copy            `json:"copy,omitempty"`
+	Run  []string          `json:"run,omitempty"`
+	Env  map[string]string `json:"env,omitempty"` // values may name the base's variables, as in a Dockerfile
+	// Secrets and SSH, the user's agent, reach the run steps without entering a layer.
+	Secrets []Secret `json:"secrets,omitempty"`
+	SSH     bool     `json:"ssh,omitempty"`
+	Workdir string   `json:"workdir,omitempty"`
 	// Cmd and Entrypoint are in exec form. Nil keeps the base's; empty clears it.
 	Cmd        []string          `json:"cmd,omitzero"`
 	Entrypoint []string          `json:"entrypoint,omitzero"`
@@ -21,6 +24,15 @@ type Settings struct {
 type Copy struct {
 	From string `json:"from"` // relative to the recipe's folder, with forward slashes
 	To   string `json:"to"`   // absolute, or relative to the working directory
+}
+
+// Secret is a value that steps read from /run/secrets/ID.
+type Secret struct {
+	ID string `json:"id"`
+	// Env is the variable that holds it, for imgsmith and for the steps.
+	Env string `json:"env,omitempty"`
+	// File holds it otherwise. That is a local path, so a lock leaves it out.
+	File string `json:"-"`
 }
 
 // User is the account that the image runs as.

@@ -29,6 +29,10 @@ func readText(path string, limit int) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return limitedText(path, data, limit)
+}
+
+func limitedText(path string, data []byte, limit int) (string, error) {
 	if len(data) > limit {
 		return "", fmt.Errorf("%s is larger than the limit of %d KiB", path, limit>>10)
 	}

@@ -10,12 +10,13 @@ import (
 	"slices"
 	"strings"
 
-	"deps.dev/util/pypi"
 	"github.com/google/go-containerregistry/pkg/name"
 )
 
 // MaxTagLength leaves room, within a registry's 128 characters, for the "-" and 12 digits of the immutable tag.
 const MaxTagLength = 128 - 13
+
+const archiveEnding = `\.(?:zip|tgz|tar\.gz|tar\.bz2)`
 
 // form is a kind of word. Recipes and locks are held to the same forms.
 type form struct {
@@ -44,13 +45,20 @@ var (
 	minorForm    = form{name: "a version of two numbers", valid: matching(`\d+\.\d+`)}
 	versionForm  = form{name: "a version", valid: matching(`\d[\w.!+-]*`)}
 	wheelForm    = form{name: "a wheel's file name", valid: matching(`\w[\w.!+-]*\.whl`)}
+	archiveForm  = form{name: "a source archive's file name", valid: matching(`\w[\w.!+-]*` + archiveEnding)}
+	commitForm   = form{name: "a commit", valid: matching(`[0-9a-f]{40}|[0-9a-f]{64}`)}
+	secretForm   = form{"a secret's id", checkForm.advice, checkForm.valid}
 	programForm  = form{name: "a program's path", valid: matching(`(/\w[\w.+-]*)+`)}
 	platformForm = form{name: "a supported platform", valid: matching(`linux/amd64`)}
 
 	sourceForm = form{"a path inside the recipe's folder", "move it into that folder, and name it relative to the recipe", func(path string) bool {
 		return filepath.IsLocal(path) && lineForm.valid(path)
 	}}
-	imageForm = form{"an image reference", "write it as REGISTRY/NAME:TAG, with the name in lower case", func(reference string) bool {
+	relativeForm = form{"a relative path", "name it relative to the recipe, so that the lock is valid on other machines", func(path string) bool {
+		return !filepath.IsAbs(path) && lineForm.valid(path)
+	}}
+	insideForm = form{"a folder inside the source", "name it relative to the source's root", sourceForm.valid}
+	imageForm  = form{"an image reference", "write it as REGISTRY/NAME:TAG, with the name in lower case", func(reference string) bool {
 		_, err := name.ParseReference(reference)
 		return err == nil
 	}}
@@ -75,6 +83,13 @@ func (f form) check(values ...string) error {
 	return nil
 }
 
+func (f form) optional(value string) error {
+	if value == "" {
+		return nil
+	}
+	return f.check(value)
+}
+
 var userinfo = regexp.MustCompile(`://\S*@`)
 
 func withoutCredentials(text string) string { return userinfo.ReplaceAllString(text, "://") }
@@ -84,7 +99,7 @@ func (l *Lock) validate() error {
 		return errors.New("it has no version or no image")
 	}
 	for _, image := range l.Images {
-		if err := cmp.Or(image.validate(), image.Settings.validate(), validatePackages(image.Packages)); err != nil {
+		if err := cmp.Or(image.validate(), image.Settings.validate(), validatePackages(image.Packages), image.validateSources()); err != nil {
 			return err
 		}
 	}
@@ -109,6 +124,9 @@ func (s Settings) validate() error {
 	if s.User.UID < 0 {
 		problems = append(problems, errors.New("the uid is negative"))
 	}
+	for _, secret := range s.Secrets {
+		problems = append(problems, secretForm.check(secret.ID), envForm.optional(secret.Env))
+	}
 	for _, entry := range s.Copy {
 		problems = append(problems, sourceForm.check(entry.From), lineForm.check(entry.To))
 	}
@@ -119,21 +137,4 @@ func (s Settings) validate() error {
 		}
 	}
 	return cmp.Or(problems...)
-}
-
-func validatePackages(packages []Package) error {
-	seen := map[string]bool{}
-	for _, p := range packages {
-		if err := cmp.Or(packageForm.check(p.Name), versionForm.check(p.Version), wheelForm.check(p.File), sha256Form.check(p.SHA256)); err != nil {
-			return err
-		}
-		if project, _, _ := strings.Cut(p.File, "-"); pypi.CanonPackageName(project) != p.Name {
-			return fmt.Errorf("%s is not a wheel of %s", p.File, p.Name)
-		}
-		if seen[p.Name] {
-			return fmt.Errorf("%s is listed twice", p.Name)
-		}
-		seen[p.Name] = true
-	}
-	return nil
 }
