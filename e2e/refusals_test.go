@@ -53,6 +53,7 @@ func TestMistakesExitWith2AndAFix(t *testing.T) {
 	p.run(2, "build", "--gpus", "some")
 	p.run(2, "build", "--report", "report.doc").says(".json")
 	p.run(2, "build", "missing.yaml").says("missing.yaml")
+	p.run(2, "build", "--bogus", "--format", "json").decode(&document)
 	p.run(2, "biuld").says("build")
 	p.run(2, "verify")
 	p.recipe("copy: [{from: nowhere, to: /app}]")

@@ -37,8 +37,16 @@ func run(ctx context.Context, arguments []string, out *console) int {
 		err = &fault.Error{Exit: exitInterrupted, Cause: context.Cause(ctx)}
 	case err != nil && !out.started: // cobra refused the command line
 		err = fault.Usage("%w", err).WithFix("see %s --help", command.CommandPath())
+		rereadFormat(root, arguments)
 	}
 	return out.finish(err)
+}
+
+// rereadFormat finds a --format that stands after the flag at which parsing stopped.
+func rereadFormat(root *cobra.Command, arguments []string) {
+	flags := root.PersistentFlags()
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	_ = flags.Parse(arguments) // the first error is the one to report
 }
 
 func newRoot(out *console) *cobra.Command {

@@ -10,11 +10,15 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
 )
+
+// abandonedAfter is longer than any build.
+const abandonedAfter = 48 * time.Hour
 
 // Cache is a folder. Its blobs are laid out as in an OCI layout.
 type Cache struct{ dir string }
@@ -25,7 +29,19 @@ func Open(dir string) (*Cache, error) {
 	if err != nil {
 		return nil, fault.Build("the cache folder is unusable: %w", err).WithFix("set IMGSMITH_CACHE to a folder that you can write to")
 	}
-	return &Cache{dir}, nil
+	c := &Cache{dir}
+	c.sweep()
+	return c, nil
+}
+
+// sweep removes the unfinished files of builds that were killed, as far as it can.
+func (c *Cache) sweep() {
+	entries, _ := os.ReadDir(c.Path("tmp"))
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > abandonedAfter {
+			_ = os.RemoveAll(c.Path("tmp", entry.Name()))
+		}
+	}
 }
 
 func prepare(dir string) (string, error) {
@@ -55,10 +71,16 @@ func (c *Cache) Path(elements ...string) string {
 // BlobPath is where the blob with that digest is, or will be.
 func (c *Cache) BlobPath(digest v1.Hash) string { return c.Path("blobs", digest.Algorithm, digest.Hex) }
 
-// Has says whether the blob is present.
+// Has says whether the blob is present. An empty file, as a power cut leaves, is not.
 func (c *Cache) Has(digest v1.Hash) bool {
-	_, err := os.Stat(c.BlobPath(digest))
-	return err == nil
+	info, err := os.Stat(c.BlobPath(digest))
+	return err == nil && info.Size() > 0
+}
+
+// Holds says whether the blob is present at its full size.
+func (c *Cache) Holds(blob v1.Descriptor) bool {
+	info, err := os.Stat(c.BlobPath(blob.Digest))
+	return err == nil && info.Size() == blob.Size
 }
 
 // MismatchError means that a blob's bytes were not the ones asked for.

@@ -7,8 +7,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/static"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
 )
@@ -52,5 +55,44 @@ func TestAnUnusableFolderNamesTheSetting(t *testing.T) {
 	t.Setenv("IMGSMITH_CACHE", filepath.Join(os.DevNull, "cache"))
 	if _, err := Open(""); fault.ExitCode(err) != fault.ExitBuild || !strings.Contains(err.Error(), "IMGSMITH_CACHE") {
 		t.Errorf("got %v", err)
+	}
+}
+
+// flakyLayer breaks off the first time that it is read.
+type flakyLayer struct {
+	v1.Layer
+	reads int
+}
+
+func (l *flakyLayer) Compressed() (io.ReadCloser, error) {
+	if l.reads++; l.reads == 1 {
+		return io.NopCloser(iotest.ErrReader(io.ErrUnexpectedEOF)), nil
+	}
+	return l.Layer.Compressed()
+}
+
+func TestALayerThatBreaksOffOrIsTruncatedIsFetchedAgain(t *testing.T) {
+	store, layer := open(t), &flakyLayer{Layer: static.NewLayer([]byte("content"), "text/plain")}
+	digest, _ := layer.Digest()
+	for _, wantReads := range []int{2, 3} {
+		_, err := store.PutLayer(t.Context(), layer)
+		if got, _ := os.ReadFile(store.BlobPath(digest)); err != nil || string(got) != "content" || layer.reads != wantReads {
+			t.Fatalf("got %q after %d reads: %v", got, layer.reads, err)
+		}
+		if err := os.Truncate(store.BlobPath(digest), 3); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestOnlyAbandonedPartsAreSwept(t *testing.T) {
+	store, longAgo := open(t), time.Now().Add(-2*abandonedAfter)
+	old, active := store.Path("tmp", "old"), store.Path("tmp", "active")
+	if err := errors.Join(os.Mkdir(old, 0o755), os.Mkdir(active, 0o755), os.Chtimes(old, longAgo, longAgo)); err != nil {
+		t.Fatal(err)
+	}
+	_, err := Open(store.Path())
+	if left, _ := filepath.Glob(store.Path("tmp", "*")); err != nil || len(left) != 1 || left[0] != active {
+		t.Errorf("left %v: %v", left, err)
 	}
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/imgsmith/imgsmith/internal/progress"
 )
 
+const layerAttempts = 3
+
 // Image opens the image whose manifest has that digest. Its layers are read when they are asked for.
 func (c *Cache) Image(digest v1.Hash) (v1.Image, error) {
 	raw, err := os.ReadFile(c.BlobPath(digest))
@@ -39,11 +41,11 @@ func (c *Cache) HasImage(digest v1.Hash) bool {
 		return false
 	}
 	for _, layer := range manifest.Layers {
-		if !c.Has(layer.Digest) {
+		if !c.Holds(layer) {
 			return false
 		}
 	}
-	return c.Has(manifest.Config.Digest)
+	return c.Holds(manifest.Config)
 }
 
 // PutLayer downloads a layer unless it is present, and returns the stored copy.
@@ -52,22 +54,31 @@ func (c *Cache) PutLayer(ctx context.Context, layer v1.Layer) (v1.Layer, error) 
 	if err != nil {
 		return nil, err
 	}
-	if !c.Has(blob.Digest) {
-		task := progress.Start(ctx, "download layer "+blob.Digest.Hex[:12], blob.Size)
-		_, err := c.Put(blob.Digest, func(w io.Writer) error {
-			body, err := layer.Compressed()
-			if err != nil {
-				return err
-			}
-			_, err = io.Copy(io.MultiWriter(w, progress.Counter(task)), body)
-			return errors.Join(err, body.Close())
-		})
-		task.End(err)
+	for attempt := 1; !c.Holds(*blob); attempt++ {
+		// The registry client retries a request, but not a body that breaks off.
+		body, err := layer.Compressed()
 		if err != nil {
+			return nil, err
+		}
+		err = errors.Join(c.download(ctx, *blob, body), body.Close())
+		if err == nil {
+			break
+		}
+		if attempt == layerAttempts || ctx.Err() != nil {
 			return nil, fmt.Errorf("layer %s: %w", blob.Digest, err)
 		}
 	}
 	return partial.CompressedToLayer(storedLayer{c, *blob})
+}
+
+func (c *Cache) download(ctx context.Context, blob v1.Descriptor, body io.Reader) error {
+	task := progress.Start(ctx, "download layer "+blob.Digest.Hex[:12], blob.Size)
+	_, err := c.Put(blob.Digest, func(w io.Writer) error {
+		_, err := io.Copy(io.MultiWriter(w, progress.Counter(task)), body)
+		return err
+	})
+	task.End(err)
+	return err
 }
 
 type storedImage struct {

@@ -37,7 +37,10 @@ func BlessedTags(digest v1.Hash, tupleTag string, more []string) []string {
 
 // CheckAccess finds out, before any time is spent on a build, whether a push would be allowed.
 func CheckAccess(ctx context.Context, repository name.Repository) error {
-	if err := remote.CheckPushPermission(repository.Tag("latest"), authn.DefaultKeychain, registry.Transport(ctx)); err != nil {
+	task := progress.Start(ctx, "ask "+repository.RegistryStr()+" for access", 0)
+	err := remote.CheckPushPermission(repository.Tag("latest"), authn.DefaultKeychain, registry.Transport(ctx))
+	task.End(err)
+	if err != nil {
 		return registry.Explain(err, "push to", repository)
 	}
 	return nil

@@ -25,17 +25,9 @@ func Options(ctx context.Context) []remote.Option {
 	return []remote.Option{
 		remote.WithContext(ctx),
 		remote.WithAuthFromKeychain(authn.DefaultKeychain),
+		remote.WithTransport(siteTransport{}),
 		remote.WithUserAgent("imgsmith"),
 	}
-}
-
-// Transport is for the library's calls that take no context of their own.
-func Transport(ctx context.Context) http.RoundTripper { return boundTransport{ctx} }
-
-type boundTransport struct{ ctx context.Context }
-
-func (t boundTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	return remote.DefaultTransport.RoundTrip(request.WithContext(t.ctx))
 }
 
 // Image looks up an image for a platform such as linux/amd64. Its layers are fetched when they are read.
@@ -101,12 +93,21 @@ func Explain(err error, verb string, subject fmt.Stringer) error {
 		return failure.WithFix("check the name, and run docker login %s as a user who has that right", host)
 	case code == http.StatusNotFound:
 		return failure.WithFix("check the name and the tag; the image must be in the registry, not only in a local engine")
+	case says(err, "error getting credentials"):
+		return failure.WithFix("install the credential helper that Docker's config.json names, or remove its credsStore or credHelpers entry")
+	case says(err, "x509: "):
+		return failure.WithFix("put the certificate of the registry's authority in /etc/docker/certs.d/%s/ca.crt", host)
+	case says(err, "does not look like a TLS handshake"), says(err, "HTTP response to HTTPS client"):
+		return failure.WithFix("if the registry is meant to have no TLS, set %s=%s", plainHTTPVariable, host)
 	case host == name.DefaultRegistry:
 		return failure.WithFix("if Docker Hub is out of reach or limits you, set %s to a mirror of it", mirrorVariable)
 	default:
 		return failure.WithFix("check that %s is running and that this machine can reach it", host)
 	}
 }
+
+// says reads the text, because the library joins the errors of its HTTPS and HTTP attempts.
+func says(err error, text string) bool { return strings.Contains(err.Error(), text) }
 
 func status(err error) int {
 	if answer, ok := errors.AsType[*transport.Error](err); ok {

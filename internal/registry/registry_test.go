@@ -1,8 +1,15 @@
 package registry
 
 import (
+	"encoding/pem"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/docker/cli/cli/config"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
 )
@@ -27,5 +34,50 @@ func TestAMirrorWithCredentialsIsRefusedWithoutShowingThem(t *testing.T) {
 	t.Setenv(mirrorVariable, "https://user:made-up@mirror.example")
 	if _, err := Mirrored("nvidia/cuda:12"); fault.ExitCode(err) != fault.ExitUsage || strings.Contains(err.Error(), "made-up") {
 		t.Errorf("got %v", err)
+	}
+}
+
+var emptyRegistry = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path != "/v2/" {
+		w.WriteHeader(http.StatusNotFound)
+	}
+})
+
+func TestAPrivateAuthorityIsTrustedFromDockersFolder(t *testing.T) {
+	server := httptest.NewTLSServer(emptyRegistry)
+	defer server.Close()
+	host := server.Listener.Addr().String()
+	config.SetDir(t.TempDir())
+	if _, err := Image(t.Context(), host+"/base:1", "linux/amd64"); err == nil || !strings.Contains(err.Error(), "certs.d/"+host) {
+		t.Fatalf("without the certificate: %v", err)
+	}
+
+	transports.Clear()
+	folder := filepath.Join(config.Dir(), "certs.d", host)
+	if err := os.MkdirAll(folder, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(filepath.Join(folder, "ca.crt"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Image(t.Context(), host+"/base:1", "linux/amd64"); !NotFound(err) {
+		t.Errorf("with the certificate: %v", err)
+	}
+}
+
+func TestPlainHTTPIsUsedForTheHostsThatTheSiteNames(t *testing.T) {
+	server := httptest.NewServer(emptyRegistry)
+	defer server.Close()
+	host := server.Listener.Addr().String()
+	client := http.Client{Transport: siteTransport{}}
+	for setting, want := range map[string]bool{"other:5000": false, "other:5000, " + host: true} {
+		t.Setenv(plainHTTPVariable, setting)
+		response, err := client.Get("https://" + host + "/v2/")
+		if err == nil {
+			response.Body.Close()
+		}
+		if (err == nil) != want {
+			t.Errorf("%s=%s: %v", plainHTTPVariable, setting, err)
+		}
 	}
 }

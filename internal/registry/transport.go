@@ -1,0 +1,98 @@
+package registry
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/docker/cli/cli/config"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+
+	"github.com/imgsmith/imgsmith/internal/stall"
+)
+
+const (
+	plainHTTPVariable = "IMGSMITH_PLAIN_HTTP"
+	greetingLimit     = 20 * time.Second
+	// silenceLimit allows for a registry that copies gigabytes into its storage before it answers.
+	silenceLimit = 5 * time.Minute
+)
+
+// transports holds one connection pool for each host, as each may have certificates of its own.
+var transports sync.Map
+
+// Transport is for the library's calls that take no context of their own.
+func Transport(ctx context.Context) http.RoundTripper { return boundTransport{ctx} }
+
+type boundTransport struct{ ctx context.Context }
+
+func (t boundTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	return siteTransport{}.RoundTrip(request.WithContext(t.ctx))
+}
+
+// siteTransport trusts what Docker trusts, and gives up on a registry that has gone silent.
+type siteTransport struct{}
+
+func (siteTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	plainHosts := strings.Fields(strings.ReplaceAll(os.Getenv(plainHTTPVariable), ",", " "))
+	if slices.Contains(plainHosts, request.URL.Host) {
+		request = request.Clone(request.Context())
+		request.URL.Scheme = "http"
+	}
+	next, err := transportFor(request.URL.Host)
+	if err != nil {
+		return nil, err
+	}
+	if request.URL.Path == "/v2/" {
+		return stall.Guard(next, request, greetingLimit)
+	}
+	return stall.Guard(next, request, silenceLimit)
+}
+
+func transportFor(host string) (http.RoundTripper, error) {
+	if known, ok := transports.Load(host); ok {
+		return known.(http.RoundTripper), nil
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		return nil, err
+	}
+	transport := remote.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = &tls.Config{RootCAs: roots}
+	for _, folder := range []string{"/etc/docker", config.Dir()} {
+		if err := addCertificates(transport.TLSClientConfig, filepath.Join(folder, "certs.d", host)); err != nil {
+			return nil, err
+		}
+	}
+	known, _ := transports.LoadOrStore(host, transport)
+	return known.(http.RoundTripper), nil
+}
+
+// addCertificates reads a folder in Docker's layout: authorities in *.crt, and client certificates in *.cert with *.key.
+func addCertificates(settings *tls.Config, folder string) error {
+	entries, _ := os.ReadDir(folder) // most hosts have no folder, and only root may read some
+	for _, entry := range entries {
+		switch path := filepath.Join(folder, entry.Name()); filepath.Ext(path) {
+		case ".crt":
+			authorities, err := os.ReadFile(path)
+			if err != nil {
+				return err
+			}
+			settings.RootCAs.AppendCertsFromPEM(authorities)
+		case ".cert":
+			pair, err := tls.LoadX509KeyPair(path, strings.TrimSuffix(path, ".cert")+".key")
+			if err != nil {
+				return err
+			}
+			settings.Certificates = append(settings.Certificates, pair)
+		}
+	}
+	return nil
+}
