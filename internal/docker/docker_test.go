@@ -307,3 +307,13 @@ func TestSweepSparesTheLiving(t *testing.T) {
 		}
 	}
 }
+
+func TestATrialTellsWhetherTheDeviceWasThere(t *testing.T) {
+	engine := connect(t, host)
+	if there := must(engine.try(t.Context(), "/dev/null")); !there.Given() || there.Withheld() || there.Fault() != nil || there.ShmBytes != 64<<20 {
+		t.Errorf("got %+v", there)
+	}
+	if absent := must(engine.try(t.Context(), "/dev/nvidia-absent")); absent.Given() || !absent.Withheld() || absent.Fault() != nil {
+		t.Errorf("got %+v", absent)
+	}
+}

@@ -30,6 +30,8 @@ const connectTimeout = 20 * time.Second
 // Engine is a Docker engine that has answered.
 type Engine struct {
 	Client *client.Client
+	// Host is its address as the user gave it. The client's own is a placeholder for ssh.
+	Host string
 }
 
 // Connect reaches the engine that the docker command would use.
@@ -50,7 +52,7 @@ func Connect(ctx context.Context) (*Engine, error) {
 		return nil, cmp.Or(ctx.Err(), unreachable(endpoint.Host, err))
 	}
 	api.NegotiateAPIVersionPing(ping)
-	return &Engine{Client: api}, nil
+	return &Engine{Client: api, Host: endpoint.Host}, nil
 }
 
 // Close ends the connection.

@@ -2,22 +2,13 @@ package docker
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"regexp"
-	"time"
 
 	"github.com/docker/cli/opts"
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/network"
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/static"
-	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
-	"github.com/imgsmith/imgsmith/internal/progress"
 )
 
 // GPURequest is the device request that docker run makes for a value of --gpus. Empty means all.
@@ -73,62 +64,13 @@ var gpuFaults = []struct {
 }
 
 // GPUFault explains why a container with a GPU did not start. It is nil unless the host is known to be the cause.
-func GPUFault(startErr error) error {
+func GPUFault(startErr error) error { return gpuFault(startErr.Error()) }
+
+func gpuFault(message string) error {
 	for _, known := range gpuFaults {
-		if known.pattern.MatchString(startErr.Error()) {
-			return fault.Host("%s (%w)", known.cause, startErr).WithFix("%s", known.fix)
+		if known.pattern.MatchString(message) {
+			return fault.Host("%s (%s)", known.cause, message).WithFix("%s", known.fix)
 		}
 	}
 	return nil
-}
-
-// CheckGPU finds out whether the engine can hand out those GPUs, without pulling an image.
-//
-// It starts an empty container. The runtime sets devices up before it looks for the command,
-// so the start fails either way, and the error tells how far it came. Only a known fault of
-// the host counts: the toolkit's hooks may stumble over a root with nothing in it.
-func (e *Engine) CheckGPU(ctx context.Context, gpus string) error {
-	request, err := GPURequest(gpus)
-	if err != nil {
-		return err
-	}
-	Sweep(ctx, e.Client)
-	labels := Lease(time.Minute)
-	id, err := e.loadEmpty(ctx, labels)
-	if err != nil {
-		return err
-	}
-	defer removeImage(ctx, e.Client, id)
-	created, err := Create(ctx, e.Client,
-		&container.Config{Image: id, Cmd: []string{"/absent"}, Labels: labels},
-		&container.HostConfig{NetworkMode: network.NetworkNone, Resources: container.Resources{DeviceRequests: []container.DeviceRequest{request}}})
-	if err != nil {
-		return cmp.Or(GPUFault(err), Failure(ctx, "create a container", err))
-	}
-	defer Remove(ctx, e.Client, created)
-	if err := e.Client.ContainerStart(ctx, created, container.StartOptions{}); err != nil {
-		return cmp.Or(ctx.Err(), GPUFault(err))
-	}
-	return nil
-}
-
-// loadEmpty loads an image without files. Its labels make it differ from that of any other run.
-func (e *Engine) loadEmpty(ctx context.Context, labels map[string]string) (string, error) {
-	version, err := e.Client.ServerVersion(ctx)
-	if err != nil {
-		return "", Failure(ctx, "describe itself", err)
-	}
-	img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-		OS: "linux", Architecture: version.Arch, RootFS: v1.RootFS{Type: "layers"}, Config: v1.Config{Labels: labels},
-	})
-	if err != nil {
-		return "", err
-	}
-	const emptyTarSize = 1024
-	if img, err = mutate.AppendLayers(img, static.NewLayer(make([]byte, emptyTarSize), types.DockerUncompressedLayer)); err != nil {
-		return "", err
-	}
-	finishing, cancel := uninterrupted(progress.With(ctx, nil))
-	defer cancel()
-	return e.Load(finishing, img, "")
 }

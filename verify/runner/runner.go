@@ -17,6 +17,27 @@ type Runner interface {
 	Launch() report.Launch
 }
 
+// Inspector is a Runner that can look into its image without running anything there.
+type Inspector interface {
+	Runner
+	Config(ctx context.Context) (Config, error)
+	// ReadFiles gives those of the absolute paths that lead to regular files, by the path asked for.
+	ReadFiles(ctx context.Context, paths []string, limit int64) (map[string]File, error)
+}
+
+// Config is what a job starts with.
+type Config struct {
+	Platform string   // such as linux/amd64
+	Env      []string // NAME=VALUE: the image's, then the launch's, which win
+}
+
+// File is a regular file in an image.
+type File struct {
+	Path string // where the links lead
+	Size int64
+	Head []byte // at most the limit that was asked for
+}
+
 // Job is one command.
 type Job struct {
 	Argv    []string
@@ -25,6 +46,9 @@ type Job struct {
 	GPU     bool
 	Network bool          // without it the job has only loopback
 	Timeout time.Duration // must be positive
+	// Stranger runs the job as a UID without an account, on a read-only root with a writable /tmp.
+	// Only an Inspector can.
+	Stranger bool
 }
 
 // Result is how a job ended.

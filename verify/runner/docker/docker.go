@@ -4,9 +4,7 @@ package docker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/docker/docker/api/types/container"
@@ -17,10 +15,14 @@ import (
 	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/verify/report"
 	"github.com/imgsmith/imgsmith/verify/runner"
+	"github.com/imgsmith/imgsmith/verify/runner/internal/jobs"
 )
 
 // defaultShmBytes is enough for NCCL on any number of GPUs, which Docker's own 64 MiB is not.
 const defaultShmBytes = 1 << 30
+
+// stranger is a user and a group that no image is likely to know.
+const stranger = "54321:54321"
 
 // Launch holds the options of docker run that the containers are started with.
 type Launch struct {
@@ -48,7 +50,7 @@ type dockerRunner struct {
 }
 
 // New returns a runner for an image that the engine has.
-func New(api *client.Client, imageID string, launch Launch) (runner.Runner, error) {
+func New(api *client.Client, imageID string, launch Launch) (runner.Inspector, error) {
 	gpus, err := engine.GPURequest(launch.GPUs)
 	if err != nil {
 		return nil, err
@@ -56,10 +58,8 @@ func New(api *client.Client, imageID string, launch Launch) (runner.Runner, erro
 	if launch.ShmBytes < 0 {
 		return nil, fault.Usage("the size of shared memory is negative").WithFix("give --shm-size a size such as 1g")
 	}
-	for _, variable := range launch.Env {
-		if variable == "" || variable[0] == '=' {
-			return nil, fault.Usage("an environment variable has no name").WithFix("write --env NAME=VALUE")
-		}
+	if err := jobs.ValidateEnv(launch.Env); err != nil {
+		return nil, err
 	}
 	launch.GPUs = cmp.Or(launch.GPUs, "all")
 	launch.ShmBytes = cmp.Or(launch.ShmBytes, defaultShmBytes)
@@ -67,12 +67,7 @@ func New(api *client.Client, imageID string, launch Launch) (runner.Runner, erro
 }
 
 func (r *dockerRunner) Launch() report.Launch {
-	described := report.Launch{GPUs: r.launch.GPUs, User: r.launch.User, ShmBytes: r.launch.ShmBytes, Entrypoint: r.entrypoint()}
-	for _, variable := range r.launch.Env {
-		name, _, _ := strings.Cut(variable, "=")
-		described.Env = append(described.Env, name)
-	}
-	return described
+	return report.Launch{GPUs: r.launch.GPUs, Env: jobs.Names(r.launch.Env), User: r.launch.User, ShmBytes: r.launch.ShmBytes, Entrypoint: r.entrypoint()}
 }
 
 func (r *dockerRunner) entrypoint() string {
@@ -83,8 +78,8 @@ func (r *dockerRunner) entrypoint() string {
 }
 
 func (r *dockerRunner) Run(ctx context.Context, job runner.Job) (runner.Result, error) {
-	if len(job.Argv) == 0 || job.Timeout <= 0 {
-		return runner.Result{}, errors.New("a job needs a command and a timeout")
+	if err := jobs.Validate(job); err != nil {
+		return runner.Result{}, err
 	}
 	r.swept.Do(func() { engine.Sweep(ctx, r.api) })
 	id, err := engine.Create(ctx, r.api, r.config(job), r.hostConfig(job))
@@ -108,8 +103,12 @@ func (r *dockerRunner) config(job runner.Job) *container.Config {
 		// Where nvidia is the default runtime, the image's own setting would hand out the GPUs.
 		env = append(env, "NVIDIA_VISIBLE_DEVICES=void")
 	}
+	user := r.launch.User
+	if job.Stranger {
+		user = stranger
+	}
 	return &container.Config{
-		Image: r.imageID, Entrypoint: r.argv(job), Env: env, User: r.launch.User,
+		Image: r.imageID, Entrypoint: r.argv(job), Env: env, User: user,
 		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 		Labels:      engine.Lease(job.Timeout),
@@ -121,6 +120,9 @@ func (r *dockerRunner) hostConfig(job runner.Job) *container.HostConfig {
 	host := &container.HostConfig{ShmSize: r.launch.ShmBytes, LogConfig: container.LogConfig{Type: "none"}}
 	if !job.Network {
 		host.NetworkMode = network.NetworkNone
+	}
+	if job.Stranger {
+		host.ReadonlyRootfs, host.Tmpfs = true, map[string]string{"/tmp": "exec,mode=1777"}
 	}
 	if job.GPU {
 		host.DeviceRequests = []container.DeviceRequest{r.gpus}

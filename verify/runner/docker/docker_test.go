@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -136,5 +137,28 @@ func TestWhoKeptItFromStarting(t *testing.T) {
 	gone := must(client.NewClientWithOpts(client.WithHost("unix://" + t.TempDir() + "/gone.sock")))
 	if _, err := must(New(gone, imageID, Launch{})).Run(t.Context(), job); fault.ExitCode(err) != fault.ExitHost {
 		t.Errorf("without an engine: %v", err)
+	}
+}
+
+func TestAStrangerMayWriteOnlyToTmp(t *testing.T) {
+	job := shell(`id -u; cp /bin/true /tmp/ && /tmp/true && echo tmp; touch /var/tmp/x || echo read-only`)
+	job.Stranger = true
+	if got := must(run(t.Context(), t, Launch{User: "root"}, job)); string(got.Stdout) != "54321\ntmp\nread-only\n" {
+		t.Errorf("got %q, %q", got.Stdout, got.Stderr)
+	}
+}
+
+func TestAnImageIsReadWithoutRunningIt(t *testing.T) {
+	in := must(New(api, imageID, Launch{Env: []string{"A=launch"}}))
+	config := must(in.Config(t.Context()))
+	if config.Platform != "linux/"+runtime.GOARCH || !slices.Equal(config.Env, []string{"PATH=/usr/bin:/bin", "NVIDIA_VISIBLE_DEVICES=all", "A=launch"}) {
+		t.Errorf("got %+v", config)
+	}
+	files := must(in.ReadFiles(t.Context(), []string{"/bin/sh", "/etc", "/absent", "/etc/passwd/below"}, 4))
+	if sh := files["/bin/sh"]; len(files) != 1 || !strings.HasSuffix(sh.Path, "/dash") || string(sh.Head) != "\x7fELF" || sh.Size < 1000 {
+		t.Errorf("got %+v", files)
+	}
+	if left := containers(); len(left) > 0 {
+		t.Errorf("left %+v", left)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	engine "github.com/imgsmith/imgsmith/internal/docker"
 	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/verify/runner"
+	"github.com/imgsmith/imgsmith/verify/runner/internal/jobs"
 )
 
 // execute starts a created container and follows it to its end or its deadline. The caller removes it.
@@ -33,10 +34,10 @@ func (r *dockerRunner) execute(ctx context.Context, id string, job runner.Job) (
 		_, _ = streams.Conn.Write(job.Stdin)
 		_ = streams.CloseWrite()
 	}()
-	var stdout, stderr tail
+	var stdout, stderr jobs.Tail
 	_, streamErr := stdcopy.StdCopy(&stdout, &stderr, streams.Reader)
 	exitCode, err := r.wait(limited, id)
-	result := runner.Result{ExitCode: exitCode, Stdout: stdout.bytes(), Stderr: stderr.bytes()}
+	result := runner.Result{ExitCode: exitCode, Stdout: stdout.Bytes(), Stderr: stderr.Bytes()}
 	switch {
 	case err != nil && ctx.Err() == nil && limited.Err() != nil:
 		result.ExitCode, result.TimedOut = -1, true
@@ -95,15 +96,3 @@ func (r *dockerRunner) hostInterfered(ctx context.Context, id string, result run
 	}
 	return nil
 }
-
-// tail keeps the end of a stream, in bounded memory.
-type tail struct{ kept []byte }
-
-func (t *tail) Write(p []byte) (int, error) {
-	if t.kept = append(t.kept, p...); len(t.kept) > 2*runner.OutputLimit {
-		t.kept = append(t.kept[:0], t.bytes()...)
-	}
-	return len(p), nil
-}
-
-func (t *tail) bytes() []byte { return t.kept[max(0, len(t.kept)-runner.OutputLimit):] }
