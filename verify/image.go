@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,23 +13,35 @@ import (
 	"github.com/imgsmith/imgsmith/verify/report"
 )
 
-const imagePython = "image.python"
+const (
+	imagePython = "image.python"
+	// nativeProcess is shared by the probes that read ELF files, so that each file is read and traced once.
+	nativeProcess = "native"
+)
 
 var (
-	pythonProbe       = probe("environment.python", "environment")
-	packagesProbe     = probe("environment.packages", "environment")
-	requirementsProbe = probe("environment.requirements", "environment")
+	pythonProbe   = probe("environment.python", "environment")
+	packagesProbe = probe("environment.packages", "environment")
 )
 
 var imageChecks = []check{
-	{id: imagePython, layer: "image", foundation: true, essential: true,
-		probes: always(pythonProbe, packagesProbe), judge: judgePython, judgesFailures: true},
-	{id: "image.lock", layer: "image", applies: standard((*subject).isLocked), needs: []string{imagePython},
-		probes: always(packagesProbe), judge: on(packagesProbe.Name, judgeLock)},
-	{id: "image.requirements", layer: "image", applies: standard(), needs: []string{imagePython},
-		probes: always(requirementsProbe), judge: on(requirementsProbe.Name, judgeRequirements)},
-	{id: "image.imports", layer: "image", applies: standard(), needs: []string{imagePython},
-		probes: importProbes, judge: judgeImports, judgesFailures: true},
+	pythonCheck, settingsCheck, driverCopiesCheck, lockCheck, requirementsCheck, filesCheck,
+	linkageCheck, librarySetCheck, importsCheck, gpuCodeCheck, compilersCheck, networkCheck, strangerCheck,
+}
+
+var pythonCheck = check{
+	id: imagePython, layer: "image", foundation: true, essential: true,
+	means: "The container starts, `python` or `python3` is 3.8 or later, and any lock in the image can be read. " +
+		"Without Python and without a promise of one, the verdict is `incomplete`.",
+	remedy: "Repair `PATH` or `USER`; name an activating script with `--entrypoint`.",
+	probes: always(pythonProbe, packagesProbe), judge: judgePython, judgesFailures: true,
+}
+
+var lockCheck = check{
+	id: "image.lock", layer: "image", applies: standard((*subject).isLocked), needs: []string{imagePython},
+	means:  "Each locked package is installed at its version, and no later step has installed it again. One more package is a warning.",
+	remedy: "Move the package from `run` to `pip`.",
+	probes: always(packagesProbe), judge: on(packagesProbe.Name, judgeLock),
 }
 
 type pythonFacts struct {
@@ -39,6 +52,9 @@ type pythonFacts struct {
 type packageFacts struct {
 	Versions   map[string]string
 	Unrequired []string
+	Installers map[string]string
+	// Unreadable are the paths of metadata that the image's user may not read.
+	Unreadable []string
 }
 
 func judgePython(s *subject) outcome {
@@ -68,14 +84,24 @@ func (s *subject) isLocked() bool { return s.promise.Inputs != "" || len(s.promi
 // seeded are the packages that a new virtual environment starts with.
 var seeded = []string{"pip", "setuptools"}
 
+// ownInstaller is what the builder writes into each package's INSTALLER file.
+const ownInstaller = "imgsmith"
+
 func judgeLock(s *subject, found packageFacts) outcome {
 	var changed, added []string
 	rest := maps.Clone(found.Versions)
+	ours := slices.Contains(slices.Collect(maps.Values(found.Installers)), ownInstaller)
 	for _, locked := range s.promise.Packages {
-		if version, present := rest[locked.Name]; !present {
+		version, present := rest[locked.Name]
+		// The version of a package built from source is known only to the image's own lock.
+		pinned := locked.Source == nil || s.options.Promise == nil
+		switch installer := found.Installers[locked.Name]; {
+		case !present:
 			changed = append(changed, fmt.Sprintf("%s %s is missing", locked.Name, locked.Version))
-		} else if !sameVersion(version, locked.Version) {
+		case pinned && !sameVersion(version, locked.Version):
 			changed = append(changed, fmt.Sprintf("%s is %s, but %s is locked", locked.Name, version, locked.Version))
+		case ours && installer != ownInstaller:
+			changed = append(changed, fmt.Sprintf("%s was installed again, by %s", locked.Name, cmp.Or(installer, "a later step")))
 		}
 		delete(rest, locked.Name)
 	}
@@ -98,28 +124,4 @@ func sameVersion(installed, locked string) bool {
 	a, errA := pep440.Parse(installed)
 	b, errB := pep440.Parse(locked)
 	return installed == locked || errA == nil && errB == nil && a.Equal(b)
-}
-
-type requirementFacts struct {
-	Readable bool
-	Count    int
-	Unmet    []struct{ Package, Needs, Installed string }
-}
-
-func judgeRequirements(_ *subject, found requirementFacts) outcome {
-	if !found.Readable {
-		return warn("not compared: the image has neither pip nor packaging to read requirements with").withFix("install packaging in the image")
-	}
-	var unmet []string
-	for _, u := range found.Unmet {
-		if u.Installed == "" {
-			unmet = append(unmet, fmt.Sprintf("%s needs %s, which is not installed", u.Package, u.Needs))
-		} else {
-			unmet = append(unmet, fmt.Sprintf("%s needs %s, but %s is installed", u.Package, u.Needs, u.Installed))
-		}
-	}
-	if len(unmet) > 0 {
-		return fail("%s", some(unmet)).withFix("resolve all the packages together, by naming them under pip in the recipe")
-	}
-	return pass("%s between packages met", count(found.Count, "requirement"))
 }

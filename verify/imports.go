@@ -1,12 +1,21 @@
 package verify
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
+
+var importsCheck = check{
+	id: "image.imports", layer: "image", applies: standard(), needs: []string{imagePython},
+	means: "Each requested package imports: those that the recipe names or, without a lock, that nothing requires. " +
+		"One that needs the driver to load is left for a run with a GPU.",
+	remedy: "Add the missing library to `apt`.",
+	probes: importProbes, judge: judgeImports, judgesFailures: true,
+}
 
 // requested lists the installed packages that the recipe names or, without a lock, that nothing else requires.
 func (s *subject) requested() (names []string) {
@@ -39,8 +48,32 @@ func importProbes(s *subject) (requests []probes.Request) {
 	return requests
 }
 
+var missingModule = regexp.MustCompile(`^ModuleNotFoundError: No module named '(\w+)`)
+
+// lacksOptionalModule recognises a plug-in without its host, which a frozen requirements file names only because
+// another package requires it: IPython requires matplotlib-inline, but not matplotlib.
+func (s *subject) lacksOptionalModule(name string, failure *probes.Failure) bool {
+	module := missingModule.FindStringSubmatch(failure.Message)
+	return module != nil && !strings.EqualFold(module[1], strings.ReplaceAll(name, "-", "_")) && !slices.Contains(s.packages().Unrequired, name)
+}
+
+// importErrors is all that the failed imports said.
+func (s *subject) importErrors() string {
+	var said strings.Builder
+	for _, name := range s.requested() {
+		if failure := s.results[importName(name)].Failure; failure != nil {
+			said.WriteString(failure.Message + "\n" + failure.Detail + "\n")
+		}
+	}
+	return said.String()
+}
+
 func judgeImports(s *subject) outcome {
-	var broken, deferred []string
+	if closed := s.packages().Unreadable; len(closed) > 0 {
+		return fail("the image's user may not read %s", some(closed)).
+			withFix("install with umask 022, or run chmod -R a+rX on the folder of packages")
+	}
+	var broken, doubtful, deferred []string
 	status := report.Error // unless a package has raised an exception
 	for _, name := range s.requested() {
 		switch failure := s.results[importName(name)].Failure; {
@@ -49,6 +82,8 @@ func judgeImports(s *subject) outcome {
 			deferred = append(deferred, name)
 		case s.hostFault(failure) != nil:
 			return blameHost(s.hostFault(failure))
+		case s.lacksOptionalModule(name, failure):
+			doubtful = append(doubtful, name+": "+firstLine(failure.Message))
 		default:
 			broken = append(broken, name+": "+firstLine(failure.Message))
 			if failure.Kind == probes.Exception {
@@ -62,6 +97,8 @@ func judgeImports(s *subject) outcome {
 			withFix("add a missing system library under apt, and a missing module under pip; the facts in the JSON report hold the traceback")
 	case len(deferred) > 0:
 		return s.withoutDriver("all import, but for those that load only with a GPU driver: %s", some(deferred))
+	case len(doubtful) > 0:
+		return warn("%s", some(doubtful)).withFix("if you import it yourself, add that module's package under pip")
 	}
 	return pass("%s imported", count(len(s.requested()), "requested package"))
 }

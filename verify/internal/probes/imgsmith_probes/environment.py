@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import csv
 import functools
+import glob
 import importlib
 import os
 import platform
@@ -15,10 +17,9 @@ from typing import Any
 
 from . import libraries
 
-# Where an image may have the packaging library.
-PACKAGING = ("pip._vendor.packaging", "packaging", "setuptools._vendor.packaging", "pkg_resources._vendor.packaging")
 # Folders and files that wheels ship by accident, or that are programs.
 NOT_MODULES = {"test", "tests", "testing", "doc", "docs", "example", "examples", "benchmarks", "scripts", "setup"}
+TRITON, CUPY = r"(pytorch-)?triton(-nightly)?", r"cupy(-cuda.*|-core)?"
 
 
 def normal(name: str) -> str:
@@ -26,23 +27,79 @@ def normal(name: str) -> str:
 
 
 @functools.lru_cache(maxsize=None)
+def fields(distribution: metadata.Distribution) -> Any:
+    """Each reading of `metadata` parses the file again."""
+    with contextlib.suppress(TypeError, FileNotFoundError):  # a folder that has lost its metadata
+        return distribution.metadata or {}
+    return {}
+
+
+def label(distribution: metadata.Distribution) -> str:
+    return f"{normal(fields(distribution).get('Name') or '')} {fields(distribution).get('Version')}"
+
+
+@functools.lru_cache(maxsize=None)
+def distributions() -> list[metadata.Distribution]:
+    return [distribution for distribution in metadata.distributions() if fields(distribution).get("Name")]
+
+
+@functools.lru_cache(maxsize=None)
 def installed() -> dict[str, metadata.Distribution]:
     """The distributions by name. Of two with one name, Python imports the first."""
-    found: dict[str, metadata.Distribution] = {}
-    for distribution in metadata.distributions():
-        with contextlib.suppress(KeyError, TypeError, FileNotFoundError):  # a folder that has lost its metadata
-            found.setdefault(normal(distribution.metadata["Name"]), distribution)
+    return {normal(fields(distribution)["Name"]): distribution for distribution in reversed(distributions())}
+
+
+def named(pattern: str) -> list[str]:
+    return sorted(name for name in installed() if re.fullmatch(pattern, name))
+
+
+def unreadable() -> list[str]:
+    """The packages, and folders of packages, that importlib.metadata passes over as this user may not read them."""
+    found = []
+    for entry in filter(os.path.isdir, sys.path):
+        if not os.access(entry, os.R_OK | os.X_OK):
+            found.append(entry)
+            continue
+        for folder in sorted(glob.glob(glob.escape(entry) + "/*.*-info")):
+            files = [f"{folder}/METADATA", f"{folder}/PKG-INFO", f"{folder}/RECORD"]
+            closed = os.path.isdir(folder) and not os.access(folder, os.X_OK)
+            if closed or any(os.path.exists(file) and not os.access(file, os.R_OK) for file in files):
+                found.append(folder)
     return found
+
+
+@functools.lru_cache(maxsize=None)
+def record(distribution: metadata.Distribution) -> dict[str, str]:
+    """The hash, which may be empty, of each file. Much faster than `files`, which makes an object of each."""
+    top = os.path.abspath(str(distribution.locate_file("")))
+    rows = [row for row in csv.reader((distribution.read_text("RECORD") or "").splitlines()) if len(row) > 1]
+    return {os.path.normpath(f"{top}/{row[0]}") if ".." in row[0] else f"{top}/{row[0]}": row[1] for row in rows}
+
+
+def sources(package: str, suffix: str = ".py") -> list[str]:
+    return [path for path in record(installed()[package]) if path.endswith(suffix)] if package in installed() else []
+
+
+@functools.lru_cache(maxsize=None)
+def requirement_lines(package: str) -> list[str]:
+    distribution = installed()[package]
+    return list(fields(distribution).get_all("Requires-Dist") or distribution.requires or ())
+
+
+def requires(package: str) -> list[str]:
+    """The packages that it names, other than for an extra."""
+    lines = requirement_lines(package) if package in installed() else ()
+    return [normal(re.split(r"[^\w.-]", line)[0]) for line in lines if not re.search(r"\bextra\s*==", line)]
 
 
 def python() -> dict[str, Any]:
     release = Path("/etc/os-release")
     text = release.read_text(encoding="utf-8", errors="replace") if release.exists() else ""
-    fields = dict(re.findall(r"""^(\w+)=["']?([^"'\n]*)""", text, re.MULTILINE))
+    system = dict(re.findall(r"""^(\w+)=["']?([^"'\n]*)""", text, re.MULTILINE))
     return {
         "version": platform.python_version(),
         "executable": sys.executable,
-        "os": fields.get("ID", "") + fields.get("VERSION_ID", ""),
+        "os": system.get("ID", "") + system.get("VERSION_ID", ""),
         "has_nccl": bool(libraries.locate("libnccl")),
     }
 
@@ -51,59 +108,20 @@ def lock(path: str) -> str:
     return Path(path).read_text(encoding="utf-8") if os.path.lexists(path) else ""
 
 
+def installer(distribution: metadata.Distribution) -> str:
+    system = str(distribution.locate_file("")).startswith(("/usr/lib/python3/", "/usr/lib64/"))
+    return (distribution.read_text("INSTALLER") or "").strip() or ("system" if system else "")
+
+
 def packages() -> dict[str, Any]:
     found = installed()
-    lines = (line for distribution in found.values() for line in distribution.requires or ())
-    required = {normal(re.split(r"[^\w.-]", line)[0]) for line in lines if not re.search(r"\bextra\s*==", line)}
+    required = {other for name in found for other in requires(name) if other != name}
     return {
-        "versions": {name: found[name].version or "" for name in sorted(found)},
+        "versions": {name: fields(found[name]).get("Version") or "" for name in sorted(found)},
         "unrequired": sorted(set(found) - required),
+        "installers": {name: installer(found[name]) for name in sorted(found)},
+        "unreadable": unreadable(),
     }
-
-
-def requirements() -> dict[str, Any]:
-    for home in PACKAGING:
-        with contextlib.suppress(ImportError):
-            return unmet_requirements(importlib.import_module(home + ".requirements").Requirement)
-    return {"readable": False}
-
-
-def unmet_requirements(parse: Any) -> dict[str, Any]:
-    """Follows every package's requirements, and those of the extras that they name."""
-    found = installed()
-    versions = {name: found[name].version for name in found}  # each reading parses the metadata again
-    wanted = [(name, "") for name in sorted(found)]
-    unmet, count = [], 0
-    for name, extra in wanted:
-        for requirement in applicable(parse, found[name].requires or [], extra):
-            count += 1
-            other = normal(requirement.name)
-            version = versions.get(other) or ""
-            if version and satisfies(requirement, version):
-                wanted.extend((other, more) for more in sorted(requirement.extras) if (other, more) not in wanted)
-            else:
-                needs = f"{requirement.name}{requirement.specifier}"
-                unmet.append({"package": name, "needs": needs, "installed": version})
-    return {"readable": True, "count": count, "unmet": unmet}
-
-
-def applicable(parse: Any, lines: list[str], extra: str) -> list[Any]:
-    """The requirements that hold here: the unconditional ones, or those that one extra adds."""
-    chosen = []
-    for line in lines:
-        with contextlib.suppress(ValueError):  # old metadata that installers have let pass
-            requirement = parse(line)
-            always = not requirement.marker or requirement.marker.evaluate({"extra": ""})
-            if (not always and requirement.marker.evaluate({"extra": extra})) if extra else always:
-                chosen.append(requirement)
-    return chosen
-
-
-def satisfies(requirement: Any, version: str) -> bool:
-    try:
-        return not requirement.specifier or bool(requirement.specifier.contains(version, prereleases=True))
-    except ValueError:  # a distributor's version, such as 1.0-ubuntu1, cannot be compared
-        return True
 
 
 def imports(package: str) -> dict[str, Any]:

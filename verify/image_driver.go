@@ -1,0 +1,97 @@
+package verify
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var driverCopiesProbe = probe("image_system.driver", nativeProcess)
+
+var driverCopiesCheck = check{
+	id: "image.driver", layer: "image", applies: standard(),
+	means:  "No stub, compat library or installed copy of the driver is where the loader looks. Needs no Python.",
+	remedy: "Take the folder off the search path, or remove the driver's packages.",
+	probes: withPython(driverCopiesProbe), gather: withoutPython(driverCopiesProbe, inspectDriver), gathered: []string{driverCopiesProbe.Name},
+	judge: judgeDriverCopies,
+}
+
+type driverCopyFacts struct {
+	Copies []driverCopy `json:"copies"`
+	// HostDriver is set where the GPU's devices are present.
+	HostDriver    string `json:"host_driver,omitempty"`
+	CompatEnabled bool   `json:"compat_enabled,omitempty"`
+}
+
+type driverCopy struct {
+	Path    string `json:"path"`
+	Real    string `json:"real"`
+	Through string `json:"through"`
+	Mounted bool   `json:"mounted"`
+}
+
+var (
+	stubFolder    = regexp.MustCompile(`/stubs?/`)
+	compatFolder  = regexp.MustCompile(`/(cuda-)?compat[^/]*/`)
+	driverRelease = regexp.MustCompile(`\.so\.(\d{3}\.[\d.]+)$`)
+)
+
+func judgeDriverCopies(s *subject) outcome {
+	found, known := facts[driverCopyFacts](s, driverCopiesProbe.Name)
+	if !known {
+		return s.unread(driverCopiesProbe)
+	}
+	// The names that programs ask for come first, and each folder is named once.
+	slices.SortStableFunc(found.Copies, func(a, b driverCopy) int { return a.rank() - b.rank() })
+	var all findings
+	named := map[string]bool{}
+	for _, c := range found.Copies {
+		if problem, wrong := found.weigh(c, s.launch.Here); wrong && !named[path.Dir(c.Real)] {
+			named[path.Dir(c.Real)] = true
+			all.add(problem)
+		}
+	}
+	return all.or(pass("no stub, compat library or driver of the image's own is on the search path"))
+}
+
+func (c driverCopy) rank() int {
+	return slices.IndexFunc([]string{"/libcuda.so.1", ".so.1", "/libcuda.so", ""}, func(end string) bool { return strings.HasSuffix(c.Path, end) })
+}
+
+func (f driverCopyFacts) weigh(c driverCopy, here bool) (problem outcome, wrong bool) {
+	release := ""
+	if parts := driverRelease.FindStringSubmatch(c.Real); parts != nil {
+		release = parts[1]
+	}
+	switch both := c.Path + " " + c.Real; {
+	case stubFolder.MatchString(both):
+		// Nearly all programs ask for libcuda.so.1, a name that ldconfig gives to a stub in its folders.
+		certain := !strings.HasSuffix(c.Path, ".so") || strings.HasPrefix(c.Through, "/etc/") || c.Through == "LD_PRELOAD"
+		return failIf(certain, "%s is a stub for linking, and %s leads the loader to it", c.Path, c.Through).withFix("%s", c.unlist()), true
+	case compatFolder.MatchString(both):
+		return fail("%s is a compat library, and %s puts it before the host's driver, even a newer one", c.Path, c.Through).
+			withFix("%s; the container toolkit turns it on where it is needed", c.unlist()), !f.CompatEnabled || c.Through == "LD_LIBRARY_PATH"
+	case c.Mounted, release != "" && release == f.HostDriver:
+		return outcome{}, false
+	case release == "" && (here || f.HostDriver != "") && (c.Through == "PATH" || c.Through == "a system folder"), here && f.HostDriver == "":
+		return outcome{}, false // nothing tells it from the host's own
+	}
+	return fail("the image holds a driver of its own, %s, which clashes with the host's", c.Real).
+		withFix("remove it and the package that installed it (nvidia-driver-*, libnvidia-*, cuda-drivers): the container runtime mounts the host's"), true
+}
+
+// unlist says how to take a copy out of the loader's way.
+func (c driverCopy) unlist() string {
+	switch folder := path.Dir(c.Path); {
+	case c.Through == "LD_PRELOAD" || c.Through == "/etc/ld.so.preload":
+		return "take " + c.Path + " out of " + c.Through
+	case !stubFolder.MatchString(c.Path) && !compatFolder.MatchString(c.Path):
+		return "remove the link " + c.Path
+	case c.Through == "LD_LIBRARY_PATH":
+		return "take " + folder + " off LD_LIBRARY_PATH"
+	case strings.HasPrefix(c.Through, "/etc/"):
+		return "take " + folder + " out of the loader's configuration (" + c.Through + "), and run ldconfig"
+	}
+	return "remove " + c.Path + ", or link without that folder in the RPATH"
+}

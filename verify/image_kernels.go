@@ -1,0 +1,163 @@
+package verify
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/recipes"
+	tables "github.com/imgsmith/imgsmith/recipes/facts"
+	"github.com/imgsmith/imgsmith/verify/internal/probes"
+)
+
+const gpuCodeName = "image_kernels.code"
+
+var gpuCodeCheck = check{
+	id: "image.kernels", layer: "image", applies: standard(), needs: []string{imagePython},
+	means: "The machine code or PTX in each package covers `targets.gpus` and needs no newer driver than `targets.driver`. " +
+		"No extension of torch was built without its GPU code.",
+	remedy: "Use a build for that GPU, or build with `TORCH_CUDA_ARCH_LIST` and `FORCE_CUDA=1`.",
+	probes: func(s *subject) []probes.Request {
+		targets := s.promise.Targets
+		return []probes.Request{probeWith(gpuCodeName, nativeProcess, map[string]any{"read_all": len(targets.GPUs) > 0 || targets.Driver != ""})}
+	},
+	judge: on(gpuCodeName, judgeGPUCode),
+}
+
+type gpuPackage struct {
+	Name    string
+	Files   []gpuFile
+	CPUOnly *struct {
+		File         string
+		LinksCUDA    bool `json:"links_cuda"`
+		SaysSo       bool `json:"says_so"`
+		CUDASources  bool `json:"cuda_sources"`
+		BuiltLocally bool `json:"built_locally"`
+	} `json:"cpu_only"`
+}
+
+type gpuFile struct {
+	File string
+	// Linked marks a library that the package's modules always load.
+	Linked    bool
+	Code      []string // sm_90, sm_90a, sm_100f, or compute_90@8.7 for PTX of that version
+	CUDAMajor string   `json:"cuda_major"`
+}
+
+func judgeGPUCode(s *subject, packages []gpuPackage) outcome {
+	var all findings
+	targets := s.promise.Targets
+	for _, p := range packages {
+		if c := p.CPUOnly; c != nil && !c.LinksCUDA && (c.SaysSo || c.CUDASources || c.BuiltLocally) {
+			all.add(failIf(c.SaysSo || c.CUDASources, "%s: %s extends torch but holds no GPU code", p.Name, path.Base(c.File)).
+				withFix("build it on a devel base with FORCE_CUDA=1 and TORCH_CUDA_ARCH_LIST set, as no GPU is visible during a build"))
+		}
+		for _, gpu := range targets.GPUs {
+			all = append(all, p.gaps(gpu, targets.Driver)...)
+		}
+		for _, file := range p.Files {
+			if major := file.cudaMajor(); targets.Driver != "" && older(firstParts(cudaOfDriver(targets.Driver), 1), major) {
+				all.add(fail("%s is built with CUDA %s, which driver %s cannot run", p.Name, major, targets.Driver).
+					withFix("use a build of %s for an older CUDA, or raise targets.driver", p.Name))
+			}
+		}
+	}
+	if len(targets.GPUs) == 0 {
+		return all.or(pass("no extension lacks its GPU code; no targets.gpus to compare it with"))
+	}
+	return all.or(pass("the GPU code of %s covers %s", count(len(packages), "package"), count(len(targets.GPUs), "target")))
+}
+
+// gaps fail a package that cannot use a GPU at all, and warn of one that can in part.
+// A file for single architectures is an extra, which the package uses only on those.
+func (p gpuPackage) gaps(gpu recipes.TargetGPU, driver string) (found findings) {
+	usable := slices.ContainsFunc(p.Files, func(file gpuFile) bool {
+		runs, cuda := file.serves(gpu.Capability)
+		return runs && compilesPTX(driver, cuda)
+	})
+	for _, file := range p.Files {
+		name := p.Name + ": " + path.Base(file.File)
+		switch runs, cuda := file.serves(gpu.Capability); {
+		case !runs && !(usable && file.isSpecific()):
+			found.add(failIf(!usable || file.Linked, "%s has no code for %s (%s), only %s", name, gpu.Name, gpu.Capability, strings.Join(file.architectures(), " ")).
+				withFix("use a build of %s for %s, or build it with %s in TORCH_CUDA_ARCH_LIST", p.Name, gpu.Name, gpu.Capability))
+		case !compilesPTX(driver, cuda):
+			found.add(failIf(!usable || file.Linked, "%s serves %s only by PTX of CUDA %s, which driver %s cannot compile", name, gpu.Name, cuda, driver).
+				withFix("build %s with %s in TORCH_CUDA_ARCH_LIST, or raise targets.driver", p.Name, gpu.Capability))
+		}
+	}
+	return found
+}
+
+var gpuCodeForm = regexp.MustCompile(`^(sm|compute)_(\d+)(\d)([af]?)(?:@(\d+)\.(\d+))?$`)
+
+// serves says whether the file runs on a GPU and, if only through PTX, which CUDA the driver must support to compile it.
+// Machine code runs on later GPUs of its major, and PTX on all later ones, unless it is for one architecture or family.
+func (f gpuFile) serves(capability string) (runs bool, cuda string) {
+	for _, code := range f.Code {
+		parts := gpuCodeForm.FindStringSubmatch(code)
+		if parts == nil {
+			continue
+		}
+		built, ptx := parts[2]+"."+parts[3], parts[1] == "compute"
+		switch {
+		case older(capability, built), parts[4] == "a" && built != capability:
+		case parts[2] != firstParts(capability, 1) && (!ptx || parts[4] == "f"):
+		case !ptx:
+			return true, ""
+		case !runs || older(cudaOfPTX(parts[5], parts[6]), cuda):
+			runs, cuda = true, cudaOfPTX(parts[5], parts[6])
+		}
+	}
+	return runs, cuda
+}
+
+func (f gpuFile) architectures() (names []string) {
+	for _, code := range f.Code {
+		name, _, _ := strings.Cut(code, "@")
+		names = append(names, name)
+	}
+	return names
+}
+
+func (f gpuFile) isSpecific() bool {
+	return !slices.ContainsFunc(f.architectures(), func(name string) bool { return !strings.ContainsAny(name[len(name)-1:], "af") })
+}
+
+// cudaMajor is that of the runtime that the file links to or, where the runtime is linked in, that of its PTX.
+func (f gpuFile) cudaMajor() string {
+	for _, code := range f.Code {
+		if parts := gpuCodeForm.FindStringSubmatch(code); f.CUDAMajor == "" && parts != nil && parts[5] != "" {
+			return firstParts(cudaOfPTX(parts[5], parts[6]), 1)
+		}
+	}
+	return f.CUDAMajor
+}
+
+// cudaOfPTX is the release that introduced a version of PTX. They move in step, but that 12.6 brought no new one.
+func cudaOfPTX(major, minor string) string {
+	a, _ := strconv.Atoi(major)
+	b, _ := strconv.Atoi(minor)
+	if a == 8 && b >= 6 {
+		b++
+	}
+	return fmt.Sprintf("%d.%d", a+4, b)
+}
+
+func compilesPTX(driver, cuda string) bool {
+	return driver == "" || cuda == "" || !older(cudaOfDriver(driver), cuda)
+}
+
+// cudaOfDriver is the newest CUDA that a driver supports in full.
+func cudaOfDriver(driver string) string {
+	newest := "10.2"
+	for _, toolkit := range tables.Toolkits() {
+		if !older(firstParts(driver, 1), toolkit.Branch) {
+			newest = firstParts(toolkit.Version, 2)
+		}
+	}
+	return newest
+}

@@ -1,0 +1,43 @@
+package verify
+
+import (
+	"slices"
+
+	pep440 "github.com/aquasecurity/go-pep440-version"
+)
+
+var requirementsProbe = probe("image_requirements.applicable", "environment")
+
+var requirementsCheck = check{
+	id: "image.requirements", layer: "image", applies: standard(), needs: []string{imagePython},
+	means:  "The packages meet each other's requirements, extras included. For one that conda or the system installed, a gap is a warning.",
+	remedy: "Name them all under `pip`.",
+	probes: always(requirementsProbe), judge: on(requirementsProbe.Name, judgeRequirements),
+}
+
+type requirement struct{ Package, Needs, Versions string }
+
+// otherSolvers resolve from metadata of their own, which often differs from the wheel's.
+var otherSolvers = []string{"conda", "system", "debian", "dpkg", "rpm"}
+
+func judgeRequirements(s *subject, all []requirement) outcome {
+	const fix = "resolve all the packages together, by naming them under pip in the recipe"
+	var found findings
+	installed := s.packages()
+	for _, r := range all {
+		certain := !slices.Contains(otherSolvers, installed.Installers[r.Package])
+		if version, present := installed.Versions[r.Needs]; !present {
+			found.add(failIf(certain, "%s needs %s%s, which is not installed", r.Package, r.Needs, r.Versions).withFix(fix))
+		} else if !r.admits(version) && !slices.Contains(s.promise.Overrides, r.Needs) {
+			found.add(failIf(certain, "%s needs %s%s, but %s is installed", r.Package, r.Needs, r.Versions, version).withFix(fix))
+		}
+	}
+	return found.or(pass("%s between packages met", count(len(all), "requirement")))
+}
+
+// admits gives the benefit of the doubt to what cannot be compared, such as a distributor's 1.0-ubuntu1.
+func (r requirement) admits(installed string) bool {
+	version, badVersion := pep440.Parse(installed)
+	wanted, badRange := pep440.NewSpecifiers(r.Versions, pep440.WithPreRelease(true))
+	return r.Versions == "" || badVersion != nil || badRange != nil || wanted.Check(version)
+}

@@ -1,0 +1,58 @@
+"""The GPU code in each package."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from . import elf, environment, fatbin, native
+
+# NVIDIA's own libraries come in parts for single architectures, and the framework that pins them chooses among those.
+NVIDIA = re.compile(r"lib(cu(blas|dnn|fft|file|pti|rand|solver|sparse|tensor|dss)|nccl|npp|nv)")
+CPU_ONLY = re.compile(rb"(?:ot (?:compiled|built) with|(?:ompiled|uilt) without) (?:GPU|CUDA)")
+
+
+def code(read_all: bool) -> list[dict[str, Any]]:
+    """Without targets to compare with, only the extensions of torch are read."""
+    found: list[dict[str, Any]] = []
+    for package in native.traced():
+        extensions = [binary for binary in package.binaries if extends_torch(binary) and package.name != "torch"]
+        if not (read_all or extensions):
+            continue
+        system = [file for file in package.brings(package.modules) if not native.owner(file)]  # as conda lays them out
+        files = [file for file in package.binaries + system if not NVIDIA.match(file.name)]
+        kernels = [facts for facts in (describe(package, file) for file in files) if facts["code"]]
+        if kernels:
+            found.append({"name": package.name, "files": kernels})
+        elif extensions:
+            found.append({"name": package.name, "cpu_only": why_gpu_code_is_expected(package.name, extensions)})
+    return found
+
+
+def extends_torch(binary: elf.Binary) -> bool:
+    return any(name.startswith(("libtorch", "libc10")) for name in binary.needed)
+
+
+def describe(package: native.Package, file: elf.Binary) -> dict[str, Any]:
+    runtime = re.search(r"libcudart[\w-]*\.so\.(\d+)", " ".join(file.needed))
+    return {
+        "file": file.path,
+        "linked": file not in package.modules and file in package.brings(package.modules),
+        "code": fatbin.code(file),
+        "cuda_major": runtime.group(1) if runtime else "",
+    }
+
+
+def why_gpu_code_is_expected(package: str, extensions: list[elf.Binary]) -> dict[str, Any]:
+    distribution = environment.installed().get(package)
+    wheel = (distribution.read_text("WHEEL") if distribution else None) or ""
+    small = [binary.path for binary in extensions if not binary.damage and os.path.getsize(binary.path) < 128 << 20]
+    return {
+        "file": extensions[0].path,
+        "links_cuda": any("cuda" in name for binary in extensions for name in binary.needed),
+        "says_so": any(CPU_ONLY.search(Path(path).read_bytes()) for path in small),
+        "cuda_sources": bool(environment.sources(package, ".cu")),
+        "built_locally": "manylinux" not in wheel,
+    }
