@@ -242,10 +242,12 @@ func TestGPURequest(t *testing.T) {
 	if all.Count != -1 || all.Driver != "" || fmt.Sprint(all.Capabilities) != "[[gpu]]" {
 		t.Errorf("all is %+v", all)
 	}
-	if two := must(GPURequest(`"device=0,2"`)); two.Count != 0 || !slices.Equal(two.DeviceIDs, []string{"0", "2"}) {
-		t.Errorf("two devices are %+v", two)
+	for _, value := range []string{`"device=0,2"`, "device=0,2"} {
+		if two := must(GPURequest(value)); two.Count != 0 || !slices.Equal(two.DeviceIDs, []string{"0", "2"}) {
+			t.Errorf("two devices are %+v", two)
+		}
 	}
-	for _, bad := range []string{"every", "0", "device=", "device=0,1", "colour=red"} {
+	for _, bad := range []string{"every", "0", "device=", "device=0,count=1", "colour=red"} {
 		_, err := GPURequest(bad)
 		expectFault(t, err, fault.ExitUsage, bad)
 	}

@@ -11,10 +11,16 @@ import (
 	"github.com/imgsmith/imgsmith/internal/fault"
 )
 
+var bareDeviceList = regexp.MustCompile(`^device=[^=",]+(,[^=",]+)+$`)
+
 // GPURequest is the device request that docker run makes for a value of --gpus. Empty means all.
 func GPURequest(gpus string) (container.DeviceRequest, error) {
+	value := cmp.Or(gpus, "all")
+	if bareDeviceList.MatchString(value) { // docker wants quotes that survive the shell, though nothing else can be meant
+		value = `"` + value + `"`
+	}
 	var parsed opts.GpuOpts
-	if err := parsed.Set(cmp.Or(gpus, "all")); err != nil {
+	if err := parsed.Set(value); err != nil {
 		return container.DeviceRequest{}, badGPUs(gpus, err)
 	}
 	request := parsed.Value()[0]
@@ -29,7 +35,7 @@ func GPURequest(gpus string) (container.DeviceRequest, error) {
 
 func badGPUs(gpus string, err error) error {
 	return fault.Usage("cannot use --gpus %s: %w", gpus, err).
-		WithFix(`write all, a count, device=0, or '"device=0,1"' with both pairs of quotes, as for docker run`)
+		WithFix("write all, a count, device=0 or device=0,1")
 }
 
 // gpuFaults are the ways in which a host refuses to start any container with a GPU. The first that matches counts.

@@ -3,6 +3,7 @@ package runner
 
 import (
 	"context"
+	"io/fs"
 	"time"
 
 	"github.com/imgsmith/imgsmith/verify/report"
@@ -29,12 +30,16 @@ type Inspector interface {
 type Config struct {
 	Platform string   // such as linux/amd64
 	Env      []string // NAME=VALUE: the image's, then the launch's, which win
+	// Command is what docker run would start: the image's Entrypoint, then its Cmd.
+	Command    []string
+	WorkingDir string
 }
 
 // File is a regular file in an image.
 type File struct {
 	Path string // where the links lead
 	Size int64
+	Mode fs.FileMode
 	Head []byte // at most the limit that was asked for
 }
 

@@ -151,11 +151,12 @@ func TestAStrangerMayWriteOnlyToTmp(t *testing.T) {
 func TestAnImageIsReadWithoutRunningIt(t *testing.T) {
 	in := must(New(api, imageID, Launch{Env: []string{"A=launch"}}))
 	config := must(in.Config(t.Context()))
-	if config.Platform != "linux/"+runtime.GOARCH || !slices.Equal(config.Env, []string{"PATH=/usr/bin:/bin", "NVIDIA_VISIBLE_DEVICES=all", "A=launch"}) {
+	if config.Platform != "linux/"+runtime.GOARCH || !slices.Equal(config.Env, []string{"PATH=/usr/bin:/bin", "NVIDIA_VISIBLE_DEVICES=all", "A=launch"}) ||
+		!slices.Equal(config.Command, []string{"sleep", "infinity"}) {
 		t.Errorf("got %+v", config)
 	}
 	files := must(in.ReadFiles(t.Context(), []string{"/bin/sh", "/etc", "/absent", "/etc/passwd/below"}, 4))
-	if sh := files["/bin/sh"]; len(files) != 1 || !strings.HasSuffix(sh.Path, "/dash") || string(sh.Head) != "\x7fELF" || sh.Size < 1000 {
+	if sh := files["/bin/sh"]; len(files) != 1 || !strings.HasSuffix(sh.Path, "/dash") || string(sh.Head) != "\x7fELF" || sh.Size < 1000 || sh.Mode != 0o755 {
 		t.Errorf("got %+v", files)
 	}
 	if left := containers(); len(left) > 0 {

@@ -25,6 +25,7 @@ func (r *dockerRunner) Config(ctx context.Context) (runner.Config, error) {
 	config := runner.Config{Platform: image.Os + "/" + image.Architecture, Env: r.launch.Env}
 	if image.Config != nil {
 		config.Env = slices.Concat(image.Config.Env, config.Env)
+		config.Command, config.WorkingDir = slices.Concat(image.Config.Entrypoint, image.Config.Cmd), image.Config.WorkingDir
 	}
 	return config, nil
 }
@@ -64,7 +65,7 @@ func (r *dockerRunner) stat(ctx context.Context, id, path string) (file runner.F
 		return file, false, cmp.Or(ctx.Err(), err)
 	}
 	// The answer to a HEAD gives no cause, and a loop of links or a file in place of a folder is a server error.
-	return runner.File{Path: path, Size: found.Size}, err == nil && found.Mode.IsRegular(), nil
+	return runner.File{Path: path, Size: found.Size, Mode: found.Mode}, err == nil && found.Mode.IsRegular(), nil
 }
 
 func (r *dockerRunner) head(ctx context.Context, id, path string, limit int64) ([]byte, error) {
