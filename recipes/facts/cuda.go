@@ -9,13 +9,14 @@ type Toolkit struct {
 	Floor string
 	// Capabilities are the compute capabilities that it compiles for.
 	Capabilities []string
+	Source       string
 }
 
 // Toolkits lists the known releases of CUDA, oldest first.
 func Toolkits() []Toolkit { return toolkits() }
 
 var toolkits = table("toolkits.csv", func(r row) Toolkit {
-	return Toolkit{Version: r["cuda"], Branch: r["driver_branch"], Floor: r["minor_compat_floor"], Capabilities: r.list("cc_targets")}
+	return Toolkit{Version: r["cuda"], Branch: r["driver_branch"], Floor: r["minor_compat_floor"], Capabilities: r.list("cc_targets"), Source: r["source"]}
 })
 
 // BaseImage is the family of nvidia/cuda tags for one CUDA release and one OS.
@@ -32,6 +33,9 @@ type BaseImage struct {
 	OlderOnGeForce bool
 	// Complete is set when NVIDIA's own definition of the images was read, not only their tags.
 	Complete bool
+	// EndOfLife is set when NVIDIA no longer supports the tags, and so may delete them.
+	EndOfLife bool
+	Source    string
 }
 
 // BaseImages lists the known nvidia/cuda images, oldest first.
@@ -42,6 +46,7 @@ var baseImages = table("bases.csv", func(r row) BaseImage {
 		CUDA: r["cuda"], OS: r["os"], Flavors: r.list("flavours"), CuDNNFlavors: r.list("cudnn_flavours"),
 		CuDNNWord: r["cudnn_tag"], CuDNN: r["cudnn"], NCCL: r["nccl"],
 		OlderBranches: r.list("also_accepts_branches"), OlderOnGeForce: r["accepts_geforce"] == "yes", Complete: r["accepts_geforce"] != "",
+		EndOfLife: r["end_of_life"] == "yes", Source: r["source"],
 	}
 })
 

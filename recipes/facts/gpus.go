@@ -14,6 +14,7 @@ type GPU struct {
 	GeForce    bool
 	// FirstBranch is the earliest driver branch seen to name it. An earlier one may work.
 	FirstBranch string
+	Source      string
 }
 
 // GPUs lists the known models.
@@ -22,7 +23,26 @@ func GPUs() []GPU { return gpus() }
 var gpus = table("gpus.csv", func(r row) GPU {
 	return GPU{
 		Name: r["gpu"], Aliases: strings.FieldsFunc(r["aliases"], func(c rune) bool { return c == '|' }),
-		Capability: r["compute_capability"], GeForce: r["kind"] == "consumer", FirstBranch: r["first_driver_branch"],
+		Capability: r["compute_capability"], GeForce: r["kind"] == "consumer", FirstBranch: r["first_driver_branch"], Source: r["source"],
+	}
+})
+
+// Retirement is the end of NVIDIA's support for the GPUs below a compute capability.
+type Retirement struct {
+	Below         string
+	Architectures string
+	// LastBranch is their last driver branch, and CuDNNBelow the first cuDNN without them.
+	LastBranch, CuDNNBelow string
+	Source                 string
+}
+
+// Retirements lists them, oldest first.
+func Retirements() []Retirement { return retirements() }
+
+var retirements = table("retired.csv", func(r row) Retirement {
+	return Retirement{
+		Below: r["below_capability"], Architectures: r["architectures"],
+		LastBranch: r["last_driver_branch"], CuDNNBelow: r["cudnn_below"], Source: r["source"],
 	}
 })
 

@@ -12,6 +12,9 @@ import (
 // anyPython is what a custom base might hold, until it has been read.
 var anyPython = []string{"3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"}
 
+// standalonePythons are those that can be added to a base that lacks them, the preferred first.
+var standalonePythons = []string{"3.12", "3.11", "3.13", "3.10", "3.14", "3.9", "3.8"}
+
 // newestPython bounds nothing: it stands in for the unknown limit of a release newer than the facts.
 const newestPython = "3.99"
 
@@ -46,99 +49,95 @@ func successors[T any](rows []T, named []string, versionOf func(T) string, assum
 }
 
 func (p *problem) torches() []*torch {
+	builds := facts.TorchBuilds()
 	var all []*torch
-	for _, build := range facts.TorchBuilds() {
-		all = append(all, newTorch(build, false))
+	for _, build := range builds {
+		t := p.newTorch(build, build.NCCL, false)
+		for _, sibling := range builds {
+			if t.oldestNCCL == "" && sibling.Version == build.Version && sibling.OnPyPI {
+				t.oldestNCCL = sibling.NCCL
+			}
+		}
+		all = append(all, t)
 	}
-	named := p.named(p.torch, p.given.Torch, func(name string) bool { return name == "torch" })
+	named := p.named(p.torch, p.given.Torch, isTorch, all[len(all)-1].Version)
 	all = successors(all, named, func(t *torch) string { return t.Version }, func(t *torch, version string) *torch {
 		build := t.TorchBuild
-		build.Version, build.PythonMax, build.Vision, build.Audio, build.NCCL, build.CuDNN = version, newestPython, "", "", "", ""
-		return newTorch(build, true)
+		build.Version, build.PythonMax, build.Source = version, newestPython, "assumed to be like "+t.String()
+		build.Vision, build.VisionPythonMax, build.Audio, build.Triton, build.NCCL, build.CuDNN = "", "", "", "", "", ""
+		return p.newTorch(build, t.oldestNCCL, true)
 	})
-	// A release that is not in the facts may have any build that is asked for or found.
-	variant := cmp.Or(p.given.Variant, p.torch.Local, p.recipe.TorchVariant)
-	if last := all[len(all)-1]; last.assumed && versions.CUDAOf(variant) != "" &&
-		!slices.ContainsFunc(all, func(t *torch) bool { return t.Version == last.Version && t.Variant == variant }) {
-		build := last.TorchBuild
-		build.Variant, build.OnPyPI = variant, false
-		all = append(all, newTorch(build, true))
+	return p.withNamedBuild(all)
+}
+
+// withNamedBuild lets a release that is not in the facts have any build that is asked for or found.
+func (p *problem) withNamedBuild(all []*torch) []*torch {
+	last, variant, onPyPI := all[len(all)-1], cmp.Or(p.given.Variant, p.torch.Local, p.recipe.TorchVariant), false
+	if p.given.Torch == last.Version && p.given.Variant == "" && p.given.TorchCUDA != "" {
+		variant, onPyPI = versions.Variant(p.given.TorchCUDA), true
 	}
-	return all
+	same := func(t *torch) bool { return t.Version == last.Version && t.Variant == variant }
+	if !last.assumed || versions.CUDAOf(variant) == "" || !onPyPI && slices.ContainsFunc(all, same) {
+		return all
+	}
+	all = slices.DeleteFunc(all, func(t *torch) bool { return same(t) || t.Version == last.Version && t.OnPyPI && onPyPI })
+	build := last.TorchBuild
+	build.Variant, build.OnPyPI = variant, onPyPI
+	return append(all, p.newTorch(build, last.oldestNCCL, true))
 }
 
-func newTorch(build facts.TorchBuild, assumed bool) *torch {
-	cuda := versions.CUDAOf(build.Variant)
-	return &torch{TorchBuild: build, toolkit: toolkitOf(cuda), cuda: cuda, assumed: assumed}
+func (p *problem) newTorch(build facts.TorchBuild, oldestNCCL string, assumed bool) *torch {
+	return &torch{build, p.releaseOf(versions.CUDAOf(build.Variant)), build.Version + "+" + build.Variant, oldestNCCL, assumed}
 }
 
-func (p *problem) cupys() []*cupy {
+func (p *problem) cupys() (all []*cupy) {
 	if !p.withCuPy {
 		return []*cupy{nil}
 	}
-	var all []*cupy
 	for _, build := range facts.CuPyBuilds() {
 		all = append(all, &cupy{CuPyBuild: build})
 	}
-	return successors(all, p.named(p.cupy, p.given.CuPy, IsCuPy), func(c *cupy) string { return c.Version }, func(c *cupy, version string) *cupy {
+	named := p.named(p.cupy, p.given.CuPy, IsCuPy, all[len(all)-1].Version)
+	return successors(all, named, func(c *cupy) string { return c.Version }, func(c *cupy, version string) *cupy {
 		build := c.CuPyBuild
-		build.Version, build.PythonMax = version, newestPython
+		build.Version, build.PythonMax, build.Source = version, newestPython, "assumed to be like "+c.String()
+		build.NumPy, _, _ = strings.Cut(build.NumPy, ",")
 		return &cupy{build, true}
 	})
 }
 
-func (p *problem) bases() []*base {
-	var all []*base
-	for _, image := range facts.BaseImages() {
-		all = append(all, &base{BaseImage: image})
+func (p *problem) tensorflows() (all []*tensorflow) {
+	if !p.withTensorFlow {
+		return []*tensorflow{nil}
 	}
-	named := p.named(p.cuda, p.baseCUDA(), func(string) bool { return false })
-	if cuda := versions.CUDAOf(p.given.Variant); cuda != "" {
-		named = append(named, cuda)
+	for _, build := range facts.TensorFlowBuilds() {
+		// NumPy 2 is supported from 2.18 on, which 2.14.0 does not declare.
+		if versions.Compare(build.Version, "2.18") < 0 && !strings.Contains(build.NumPy, "<") {
+			build.NumPy += ",<2"
+		}
+		all = append(all, &tensorflow{TensorFlowBuild: build, cuda: p.releaseOf(build.CUDA)})
 	}
-	all = successors(all, named, func(b *base) string { return b.CUDA }, func(b *base, version string) *base {
-		return &base{BaseImage: facts.BaseImage{CUDA: version, OS: b.OS}, assumed: true}
+	named := p.named(p.tensorflow, releaseOnly(p.given.TensorFlow), isTensorFlow, all[len(all)-1].Version)
+	return successors(all, named, func(t *tensorflow) string { return t.Version }, func(t *tensorflow, version string) *tensorflow {
+		build := t.TensorFlowBuild
+		build.Version, build.PythonMax, build.Source = version, newestPython, "assumed to be like "+t.String()
+		return &tensorflow{build, t.cuda, true}
 	})
-	if p.custom() {
-		all = slices.CompactFunc(all, func(a, b *base) bool { return a.CUDA == b.CUDA })
-	}
-	for _, b := range all {
-		p.describe(b)
-	}
-	if read := p.given.Base; read != nil && !p.custom() {
-		all = slices.DeleteFunc(all, func(b *base) bool { return !b.isIn(read.Image) })
-	}
-	return all
 }
 
-// describe fills in what the base offers and demands: as read if it has been, else as the facts say.
-func (p *problem) describe(b *base) {
-	b.toolkit = toolkitOf(b.CUDA)
-	systems := facts.Systems()
-	switch {
-	case p.given.Base != nil:
-		b.pythons, b.gate = p.given.Base.Pythons, parseGate(p.given.Base.Require)
-	case p.custom():
-		b.pythons = anyPython
-	default:
-		b.gate = gateOf(b.CUDA)
-		b.rank = slices.IndexFunc(systems, func(system facts.System) bool { return system.Name == b.OS })
-		for _, python := range systems[b.rank].Pythons {
-			b.pythons = append(b.pythons, versions.Minor(python))
+// named lists the versions of a package that the recipe or the resolution names outright, and the lower
+// bounds of its ranges that lie beyond the newest known version.
+func (p *problem) named(key versions.Range, resolved string, kind func(string) bool, newest string) []string {
+	named, ranges := []string{key.Named(), resolved}, []string{key.String()}
+	for _, r := range p.requirements {
+		if version, _ := pinned(r.Specifier); kind(r.Name) {
+			named, ranges = append(named, version), append(ranges, r.Specifier)
 		}
 	}
-}
-
-// toolkitOf is the release of that minor version, or else the one before. What is not known of it is as in earlier ones.
-func toolkitOf(cuda string) (found facts.Toolkit) {
-	for _, toolkit := range facts.Toolkits() {
-		if versions.Compare(versions.Minor(toolkit.Version), cuda) > 0 {
-			break
+	for _, text := range ranges {
+		if lowest := versions.Lowest(text); versions.Compare(lowest, newest) > 0 {
+			named = append(named, lowest)
 		}
-		if len(toolkit.Capabilities) == 0 {
-			toolkit.Capabilities = found.Capabilities
-		}
-		found = toolkit
 	}
-	return found
+	return slices.DeleteFunc(named, func(version string) bool { return !strings.Contains(version, ".") })
 }

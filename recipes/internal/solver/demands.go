@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/facts"
 	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
@@ -14,36 +15,39 @@ type demand struct {
 	text  string // as the recipe says it
 	where string
 	met   func(stack) bool
-	// A demand on a version names its subject, and can say what to write for another stack.
+	// onHost is set when it depends on the base's patch or OS, or on Python. Others are judged once for each set of frameworks.
+	onHost bool
+	// A demand on a version names its subject and the value that a stack has for it, which is empty when unknown.
 	subject string
 	value   func(stack) string
 	wanted  string // the version to stay near
-	rewrite func(stack) string
-	// A demand of a target says instead why a stack fails it.
+	// Other demands say instead why a stack fails them.
 	why func(stack) string
-}
-
-func meeting(stacks []stack, demands []demand) []stack {
-	var fitting []stack
-	for _, s := range stacks {
-		if !slices.ContainsFunc(demands, func(d demand) bool { return !d.met(s) }) {
-			fitting = append(fitting, s)
-		}
-	}
-	return fitting
+	// rewrite says what to write instead to get that stack, and otherwise is another way, if not empty.
+	rewrite, otherwise func(stack) string
+	// optional is set when dropping it is a way out. The demand of a target also names its GPU.
+	optional bool
+	gpu      string
+	// parts are those of the stack whose facts bear on it, and source is that of any other fact.
+	parts  []part
+	source string
 }
 
 // on makes a demand on one value of the stack. There are many stacks and few values, so each is judged once.
-func on(subject string, value func(stack) string, allows func(string) bool) demand {
+func on(subject string, value func(stack) string, allows func(string) bool, parts ...part) demand {
 	judged := map[string]bool{}
-	return demand{subject: subject, value: value, met: func(s stack) bool {
+	return demand{subject: subject, value: value, parts: parts, met: func(s stack) bool {
 		v := value(s)
-		if _, known := judged[v]; !known {
-			judged[v] = allows(v)
+		verdict, known := judged[v]
+		if !known {
+			verdict = allows(v)
+			judged[v] = verdict
 		}
-		return judged[v]
+		return verdict
 	}}
 }
+
+func is(wanted string) func(string) bool { return func(value string) bool { return value == wanted } }
 
 // stated says where the demand comes from, and how to rewrite it: the prefix and then another value.
 func (d demand) stated(where, text, prefix string) demand {
@@ -52,81 +56,124 @@ func (d demand) stated(where, text, prefix string) demand {
 	return d
 }
 
-func torchVersion(s stack) string { return s.torch.Version }
-func torchBuild(s stack) string   { return s.torch.Version + "+" + s.torch.Variant }
-func cupyVersion(s stack) string  { return s.cupy.Version }
-func baseMinor(s stack) string    { return versions.Minor(s.base.CUDA) }
+func (d demand) ofHost() demand {
+	d.onHost = true
+	return d
+}
+
+func torchVersion(s stack) string      { return s.torch.Version }
+func torchBuild(s stack) string        { return s.torch.build }
+func cupyVersion(s stack) string       { return s.cupy.Version }
+func tensorFlowVersion(s stack) string { return s.tensorflow.Version }
+func baseMinor(s stack) string         { return s.release.minor }
 
 // demands lists what the recipe asks for. In a conflict the later demand is the one blamed.
 func (p *problem) demands() []demand {
-	var all []demand
-	key := func(name, subject string, allowed versions.Range, value func(stack) string) {
-		if allowed.String() != "" {
-			all = append(all, on(subject, value, allowed.Allows).stated(p.recipe.Where(name), name+": "+allowed.String(), name+": "))
-		}
+	return slices.Concat(
+		p.torchKey(),
+		p.key("cupy", p.cupy, on("CuPy", cupyVersion, p.cupy.Allows, cupyPart)),
+		p.key("tensorflow", p.tensorflow, on("TensorFlow", tensorFlowVersion, p.tensorflow.Allows, tensorFlowPart)),
+		p.requirementDemands(), p.resolvedDemands(), p.cudaKey(), p.baseDemands(),
+		p.key("python", p.python, on("Python", func(s stack) string { return s.python }, p.python.Allows).ofHost()),
+		p.companionDemands(), p.ncclDemands(), p.loaderDemands(), p.jaxDemands(), p.providerDemands(), p.targetDemands(),
+	)
+}
+
+// key is the demand of a version key, if the recipe has that key.
+func (p *problem) key(name string, allowed versions.Range, d demand) []demand {
+	if allowed.String() == "" {
+		return nil
 	}
-	key("torch", "torch", p.torch, torchVersion)
-	if p.torch.Local != "" {
-		all[0] = on("torch", torchBuild, func(build string) bool {
-			version, variant := versions.Split(build)
-			return p.torch.Allows(version) && variant == p.torch.Local
-		}).stated(all[0].where, all[0].text, "torch: ")
+	return []demand{d.stated(p.recipe.Where(name), name+": "+allowed.String(), name+": ")}
+}
+
+func (p *problem) torchKey() []demand {
+	if p.torch.Local == "" {
+		return p.key("torch", p.torch, on("torch", torchVersion, p.torch.Allows, torchPart))
 	}
-	key("cupy", "CuPy", p.cupy, cupyVersion)
-	all = append(all, p.requirementDemands()...)
-	all = append(all, p.resolvedDemands()...)
-	if strings.Count(p.cuda.String(), ".") > strings.Count(p.cuda.String(), ",")+1 {
-		key("cuda", "CUDA", p.cuda, func(s stack) string { return s.base.CUDA })
-	} else {
-		key("cuda", "CUDA", p.cuda, baseMinor)
+	return p.key("torch", p.torch, on("torch", torchBuild, func(build string) bool {
+		version, variant := versions.Split(build)
+		return p.torch.Allows(version) && variant == p.torch.Local
+	}, torchPart))
+}
+
+func (p *problem) cudaKey() []demand {
+	if namesPatch := strings.Count(p.cuda.String(), ".") > strings.Count(p.cuda.String(), ",")+1; namesPatch {
+		return p.key("cuda", p.cuda, on("CUDA", func(s stack) string { return s.base.CUDA }, p.cuda.Allows, cudaPart).ofHost())
 	}
-	all = append(all, p.baseDemands()...)
-	key("python", "Python", p.python, func(s stack) string { return s.python })
-	if p.withTorch && p.recipe.NCCL != "" {
-		allows := func(nccl string) bool { return nccl == "" || p.nccl.Allows(nccl) }
-		d := on("NCCL", func(s stack) string { return s.torch.NCCL }, allows)
-		all = append(all, d.stated(p.recipe.Where("nccl"), "nccl: "+p.recipe.NCCL, "nccl: "))
-		// A build whose NCCL was not seen cannot be said to fit, unless it is new and the lock will tell.
-		all[len(all)-1].met = func(s stack) bool {
-			return d.met(s) && (s.torch.NCCL != "" || s.torch.assumed || p.recipe.NCCL == versions.Latest)
-		}
-	}
-	return append(all, p.targetDemands()...)
+	return p.key("cuda", p.cuda, on("CUDA", baseMinor, p.cuda.Allows, cudaPart))
 }
 
 func (p *problem) baseDemands() (all []demand) {
-	if os := p.recipe.Base.OS; os != "" {
-		d := on("the OS", func(s stack) string { return s.base.OS }, func(other string) bool { return other == os })
-		all = append(all, d.stated(p.recipe.Where("base.os"), "base.os: "+os, "base.os: "))
+	choice := p.recipe.Base
+	if choice.OS != "" {
+		d := on("the OS", func(s stack) string { return s.base.OS }, is(choice.OS), basePart)
+		all = append(all, d.stated(p.recipe.Where("base.os"), "base.os: "+choice.OS, "base.os: ").ofHost())
 	}
-	if p.recipe.Base.CuDNN {
+	if choice.CuDNN {
 		all = append(all, demand{
-			text: "base.cudnn: true", where: p.recipe.Where("base.cudnn"),
+			text: "base.cudnn: true", where: p.recipe.Where("base.cudnn"), onHost: true, optional: true, parts: []part{basePart},
 			met: func(s stack) bool { return s.base.CuDNNWord != "none" },
 			why: func(s stack) string {
 				return fmt.Sprintf("nvidia/cuda has no cuDNN tag for %s on %s", s.base.CUDA, s.base.OS)
 			},
 		})
 	}
+	if choice.Flavor == "base" && p.withTensorFlow {
+		all = append(all, demand{
+			text: "base.flavor: base", where: p.recipe.Where("base.flavor"), optional: true,
+			met: func(s stack) bool { return !s.needsToolkit() },
+			why: func(s stack) string { return s.tensorflow.String() + " takes CUDA and cuDNN from the base" },
+		})
+	}
+	if read := p.given.Base; read != nil && read.Glibc != "" {
+		all = append(all, p.glibcDemand(read))
+	}
 	return all
 }
 
-func (p *problem) targetDemands() (all []demand) {
-	targets := p.recipe.Targets
-	for _, gpu := range targets.GPUs {
-		all = append(all, demand{
-			text: describeGPU(gpu), where: p.recipe.Where("targets.gpus." + gpu.Name),
-			met: func(s stack) bool { return s.runsOn(gpu.Capability) },
-			why: func(s stack) string { return s.whyNotOn(gpu.Capability) },
-		})
+func (p *problem) glibcDemand(read *Reading) demand {
+	return demand{
+		text: fmt.Sprintf("the glibc %s of %s", read.Glibc, read.Image), where: p.recipe.Where("base.image"),
+		met: func(s stack) bool {
+			oldest, _ := s.glibc()
+			return versions.Compare(oldest, read.Glibc) <= 0
+		},
+		why: func(s stack) string {
+			oldest, framework := s.glibc()
+			return fmt.Sprintf("the wheels of %s need glibc %s", framework, oldest)
+		},
 	}
-	if m := machinesOf(targets.GPUs...); targets.Driver != "" {
-		all = append(all, demand{
-			text: "targets.driver: " + targets.Driver, where: p.recipe.Where("targets.driver"), wanted: targets.Driver,
-			met:     func(s stack) bool { return s.runsUnder(targets.Driver, m) },
-			why:     func(s stack) string { return s.driverRule(m) },
-			rewrite: func(s stack) string { return "targets.driver: " + s.nextDriver(targets.Driver, m) },
-		})
+}
+
+func (p *problem) targetDemands() (all []demand) {
+	targets, m := p.recipe.Targets, p.machines
+	for _, gpu := range targets.GPUs {
+		d := demand{
+			text: describeGPU(gpu), where: p.recipe.Where("targets.gpus." + gpu.Name), optional: true, gpu: gpu.Name,
+			met: func(s stack) bool { return s.obstacle(gpu.Capability) == nil },
+			why: func(s stack) string { return s.obstacle(gpu.Capability)() },
+		}
+		if known, _ := facts.FindGPU(gpu.Name); known.Source != "" {
+			d.source = cite(known.Name, known.Source)
+		}
+		all = append(all, d)
+	}
+	if driver := targets.Driver; driver != "" {
+		d := demand{
+			value: func(s stack) string { return s.nextDriver(driver, m) },
+			met:   func(s stack) bool { return s.runsUnder(driver, m) },
+			why:   func(s stack) string { return s.whyNotUnder(driver, m) },
+		}.stated(p.recipe.Where("targets.driver"), "targets.driver: "+driver, "targets.driver: ")
+		switch {
+		case !m.outlive(driver):
+			d.source = cite(m.retired.Architectures, m.retired.Source)
+		case !atLeast(driver, m.first.Branch):
+			d.source = cite("CUDA "+versions.Minor(m.first.Version), m.first.Source)
+		default:
+			d.parts = []part{cudaPart, basePart}
+		}
+		all = append(all, d)
 	}
 	return all
 }

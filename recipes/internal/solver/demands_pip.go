@@ -1,6 +1,7 @@
 package solver
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/imgsmith/imgsmith/recipes"
@@ -10,80 +11,139 @@ import (
 // requirementDemands lets the packages named in pip and in requirements files constrain the stack.
 func (p *problem) requirementDemands() (all []demand) {
 	for _, r := range p.requirements {
-		if r.Constraint && r.Name != "torch" && !p.holds(r.Name) && !IsCuPy(r.Name) {
+		if r.Name == "numpy" && r.Specifier != "" {
+			all = append(all, numpyDemand(r))
+		}
+		if r.Name == "triton" && r.Specifier != "" && p.withTorch {
+			all = append(all, tritonDemand(r))
+		}
+		if r.Constraint && r.Name != "torch" && !p.holds(r.Name) && !IsCuPy(r.Name) && !isTensorFlow(r.Name) {
 			continue
 		}
-		text := r.Name + r.Specifier
-		if value := p.versionOf(r); value != nil {
-			allows := func(version string) bool { return version == "" || satisfies(version, r.Specifier) }
-			all = append(all, on(r.Name, value, allows).stated(r.Where, text, r.Name+"=="))
+		if value, part := p.versionOf(r); value != nil {
+			allows := func(version string) bool { return version == "" || versions.Satisfies(version, lenient(r.Specifier)) }
+			all = append(all, on(r.Name, value, allows, part).stated(r.Where, r.Name+r.Specifier, r.Name+"=="))
 		}
-		if major := CUDAMajorOf(r.Name); major != "" && !r.Constraint {
-			d := on("CUDA", func(s stack) string { return versions.Major(s.cuda()) }, func(other string) bool { return other == major })
-			d.where, d.text, d.wanted = r.Where, r.Name, major
-			d.rewrite = func(s stack) string { return strings.Replace(r.Name, major, d.value(s), 1) }
-			all = append(all, d)
+		if !r.Constraint {
+			all = append(all, p.nameDemands(r)...)
 		}
 	}
 	if variant := p.recipe.TorchVariant; variant != "" && p.withTorch {
-		all = append(all, onVariant(variant).stated(p.recipe.Where("torch_variant"), "PyTorch's "+variant+" index", "the index of "))
+		d := on("torch's build", func(s stack) string { return s.torch.Variant }, is(variant), torchPart)
+		all = append(all, d.stated(p.recipe.Where("torch_variant"), "PyTorch's "+variant+" index", "the index of "))
 	}
 	return all
 }
 
-// satisfies is lenient with ===, whose text may or may not name the build.
-func satisfies(version, specifier string) bool {
-	return versions.Satisfies(version, strings.Replace(specifier, "===", "==", 1))
+// lenient reads === as ==, since its text may or may not name the build.
+func lenient(specifier string) string { return strings.Replace(specifier, "===", "==", 1) }
+
+func numpyDemand(r recipes.Requirement) demand {
+	d := on("NumPy", func(s stack) string { return s.numpy() }, func(needed string) bool { return versions.Overlap(needed, lenient(r.Specifier)) })
+	d.why = func(s stack) string { return s.numpyRule() }
+	return d.stated(r.Where, r.Name+r.Specifier, r.Name)
+}
+
+func tritonDemand(r recipes.Requirement) demand {
+	d := on("triton", func(s stack) string { return s.torch.Triton }, func(needed string) bool { return versions.Overlap(needed, lenient(r.Specifier)) }, torchPart)
+	d.why = func(s stack) string { return fmt.Sprintf("%s requires triton%s", s.torch, s.torch.Triton) }
+	return d.stated(r.Where, r.Name+r.Specifier, r.Name)
+}
+
+// nameDemands are those that follow from the name of a package.
+func (p *problem) nameDemands(r recipes.Requirement) []demand {
+	d := demand{where: r.Where, text: r.Name, met: func(stack) bool { return false }}
+	switch major := CUDAMajorOf(r.Name); {
+	case major != "":
+		d = on("CUDA", func(s stack) string { return s.major() }, is(major), cudaPart)
+		d.where, d.text, d.wanted = r.Where, r.Name, major
+		d.rewrite = func(s stack) string { return strings.Replace(r.Name, major, s.major(), 1) }
+	case r.Name == "cupy" && r.Wheel == "":
+		d.why = func(stack) string { return "that package is CuPy's source, and its wheels are named after their CUDA" }
+		d.rewrite = func(s stack) string { return s.cupy.Package }
+	case r.Name == "tensorflow-gpu":
+		d.why = func(stack) string {
+			return "that package ended with 2.11; the tensorflow key gives one that uses the GPU"
+		}
+		d.optional = true
+	default:
+		return nil
+	}
+	return []demand{d}
 }
 
 // versionOf tells which version of a required package goes with a stack. It is nil for a package that the facts do not cover.
-func (p *problem) versionOf(r recipes.Requirement) func(stack) string {
-	if IsCuPy(r.Name) && p.withCuPy {
-		return cupyVersion
+func (p *problem) versionOf(r recipes.Requirement) (func(stack) string, part) {
+	switch {
+	case IsCuPy(r.Name) && p.withCuPy:
+		return cupyVersion, cupyPart
+	case isTensorFlow(r.Name) && p.withTensorFlow:
+		return tensorFlowVersion, tensorFlowPart
+	case !p.withTorch || torchPins[r.Name] == nil || isNCCL(r.Name) && p.recipe.NCCLOverride:
+		return nil, 0
 	}
-	if !p.withTorch || r.Name != "torch" && r.Name != "torchvision" && r.Name != "torchaudio" {
-		return nil
-	}
-	namesBuild := strings.Contains(r.Specifier, "+")
+	namesBuild := strings.Contains(r.Specifier, "+") && (isTorch(r.Name) || IsCompanion(r.Name))
 	return func(s stack) string {
-		version := s.torch.versionOf(r.Name)
+		version := torchPins[r.Name](s.torch)
+		if !s.torchBringsCUDA() && !isTorch(r.Name) && !IsCompanion(r.Name) {
+			return ""
+		}
 		if version != "" && namesBuild {
 			return version + "+" + s.torch.Variant
 		}
 		return version
-	}
+	}, torchPart
 }
 
-// versionOf is the version of torch, or of its companion, in this build. It is empty when it is not known.
-func (t *torch) versionOf(name string) string {
-	switch name {
-	case "torchvision":
-		return t.Vision
-	case "torchaudio":
-		return t.Audio
-	default:
-		return t.Version
-	}
-}
+func isNCCL(name string) bool { return strings.HasPrefix(name, "nvidia-nccl-cu") }
 
-func onVariant(variant string) demand {
-	return on("torch's build", func(s stack) string { return s.torch.Variant }, func(other string) bool { return other == variant })
+// torchPins give the version of a package that goes with a build of torch. It is empty when it is not known.
+var torchPins = func() map[string]func(*torch) string {
+	pins := map[string]func(*torch) string{
+		"torch":       func(t *torch) string { return t.Version },
+		"torchvision": func(t *torch) string { return t.Vision },
+		"torchaudio":  func(t *torch) string { return t.Audio },
+	}
+	for _, major := range []string{"11", "12", "13"} {
+		pins[wheelOf("nccl", major)] = func(t *torch) string { return t.NCCL }
+		pins[wheelOf("cudnn", major)] = func(t *torch) string { return t.CuDNN }
+	}
+	return pins
+}()
+
+// companionDemands keep to the builds of torch for which its companions were published.
+func (p *problem) companionDemands() (all []demand) {
+	if p.withTorch && p.holds("torchaudio") {
+		all = append(all, demand{
+			text: "torchaudio", where: p.where("torchaudio"), optional: true, parts: []part{torchPart},
+			met: func(s stack) bool { return s.torch.Audio != "" || s.torch.assumed },
+			why: func(s stack) string { return "no torchaudio is known for " + s.torch.String() },
+		})
+	}
+	if p.withTorch && p.holds("torchvision") {
+		all = append(all, demand{
+			text: "torchvision", where: p.where("torchvision"), optional: true, onHost: true, parts: []part{torchPart},
+			met: func(s stack) bool {
+				return s.torch.VisionPythonMax == "" || versions.Compare(s.python, s.torch.VisionPythonMax) <= 0
+			},
+			why: func(s stack) string {
+				return fmt.Sprintf("torchvision %s is built for Python up to %s", s.torch.Vision, s.torch.VisionPythonMax)
+			},
+		})
+	}
+	return all
 }
 
 // resolvedDemands hold the stack to the frameworks that the resolution brought.
 func (p *problem) resolvedDemands() (all []demand) {
 	found := func(d demand, key, text string) {
-		d.where, d.text = p.recipe.Where(key), text
+		d = d.stated(p.recipe.Where(key), text, key+": ")
 		all = append(all, d)
 	}
-	if version := p.given.Torch; version != "" {
-		is := func(other string) bool { return other == version }
-		d := on("torch", torchVersion, is)
-		variant := p.given.Variant
-		d.met = func(s stack) bool {
-			return is(s.torch.Version) && (s.torch.Variant == variant || variant == "" && s.torch.OnPyPI)
-		}
-		d.value = torchBuild
+	if version, variant := p.given.Torch, p.given.Variant; version != "" {
+		d := demand{subject: "torch", value: torchBuild, parts: []part{torchPart}, met: func(s stack) bool {
+			return s.torch.Version == version && (s.torch.Variant == variant || variant == "" && s.torch.OnPyPI)
+		}}
 		if variant == "" {
 			found(d, "torch", "the resolved torch "+version+" (PyPI's build)")
 		} else {
@@ -91,11 +151,18 @@ func (p *problem) resolvedDemands() (all []demand) {
 		}
 	}
 	if limit := p.given.TorchLimit; limit != "" {
-		d := on("torch", torchVersion, func(version string) bool { return versions.Compare(version, limit) <= 0 })
-		found(d, "pip", "torch "+limit+" or older, which another package requires")
+		d := on("torch", torchVersion, func(version string) bool { return versions.Compare(version, limit) <= 0 }, torchPart)
+		d.where, d.text = p.recipe.Where("pip"), "torch "+limit+" or older, which another package requires"
+		all = append(all, d)
 	}
 	if version := p.given.CuPy; version != "" {
-		found(on("CuPy", cupyVersion, func(other string) bool { return other == version }), "cupy", "the resolved CuPy "+version)
+		found(on("CuPy", cupyVersion, is(version), cupyPart), "cupy", "the resolved CuPy "+version)
+	}
+	if version := releaseOnly(p.given.TensorFlow); version != "" && p.withTensorFlow {
+		found(on("TensorFlow", tensorFlowVersion, is(version), tensorFlowPart), "tensorflow", "the resolved TensorFlow "+version)
 	}
 	return all
 }
+
+// releaseOnly is 2.15.0 for 2.15.0.post1.
+func releaseOnly(version string) string { return versions.Prefix(version, 3) }

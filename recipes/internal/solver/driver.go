@@ -1,7 +1,6 @@
 package solver
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -19,10 +18,9 @@ type gate struct {
 	geforce bool     // they pass on GeForce cards too
 }
 
-func gateOf(cuda string) gate {
-	toolkit := toolkitOf(cuda)
+func gateOf(toolkit *release) gate {
 	for _, image := range facts.BaseImages() {
-		if image.Complete && versions.Minor(image.CUDA) == versions.Minor(cuda) {
+		if image.Complete && versions.Minor(image.CUDA) == toolkit.minor {
 			return gate{toolkit.Branch, image.OlderBranches, image.OlderOnGeForce}
 		}
 	}
@@ -61,84 +59,90 @@ func atLeast(driver, floor string) bool {
 	return versions.Compare(driver, floor) >= 0
 }
 
-// covers says whether machine code for one of the capabilities runs on a GPU: it must be of the same major, and no newer.
-func covers(capabilities []string, gpu string) bool {
-	return slices.ContainsFunc(capabilities, func(built string) bool { return versions.Between(built, versions.Major(gpu), gpu) })
-}
-
-// needsPTX says whether the driver must compile torch's kernels for the GPU.
-func (s stack) needsPTX(gpu string) bool { return s.torch != nil && !covers(s.torch.Cubins, gpu) }
-
-func (s stack) runsOn(gpu string) bool {
-	if s.needsPTX(gpu) && !slices.ContainsFunc(s.torch.PTX, func(ptx string) bool { return versions.Compare(ptx, gpu) <= 0 }) {
-		return false
-	}
-	if s.cupy != nil && versions.Compare(gpu, s.cupy.CapabilityMin) < 0 {
-		return false
-	}
-	return s.torch != nil && s.cupy == nil || covers(s.toolkit().Capabilities, gpu)
-}
-
-func (s stack) whyNotOn(gpu string) string {
-	switch {
-	case s.needsPTX(gpu):
-		return fmt.Sprintf("torch %s+%s has kernels for %s", s.torch.Version, s.torch.Variant, architectures(s.torch.Cubins))
-	case !covers(s.toolkit().Capabilities, gpu):
-		return fmt.Sprintf("CUDA %s compiles for %s", s.cuda(), architectures(s.toolkit().Capabilities))
-	default:
-		return fmt.Sprintf("CuPy %s needs %s or later", s.cupy.Version, architectures([]string{s.cupy.CapabilityMin}))
-	}
-}
-
-func architectures(capabilities []string) string {
-	var names []string
-	for _, capability := range capabilities {
-		names = append(names, "sm_"+strings.ReplaceAll(capability, ".", ""))
-	}
-	return enumerate(names, "and")
-}
-
-// machines are the targets, as far as they bear on the driver.
+// machines are the targets, as far as they bear on the driver. A fleet runs several drivers, so the
+// oldest driver need know only one of its GPUs, but no GPU can do with a driver past its last.
 type machines struct {
 	capabilities []string
 	geforce      bool
+	// first is the release of CUDA that came with the oldest of the GPUs, if it is a known one.
+	first    facts.Toolkit
+	firstGPU string
+	retired  facts.Retirement
 }
 
-func machinesOf(gpus ...recipes.TargetGPU) (m machines) {
-	for _, target := range gpus {
+func machinesOf(gpus []recipes.TargetGPU) (m machines) {
+	toolkits := facts.Toolkits()
+	for i, target := range gpus {
 		gpu, _ := facts.FindGPU(target.Name)
 		m.capabilities, m.geforce = append(m.capabilities, target.Capability), m.geforce || gpu.GeForce
+		var first facts.Toolkit
+		if at := slices.IndexFunc(toolkits, func(t facts.Toolkit) bool { return slices.Contains(t.Capabilities, target.Capability) }); at > 0 {
+			first = toolkits[at]
+		}
+		if i == 0 || versions.Compare(first.Branch, m.first.Branch) < 0 {
+			m.first, m.firstGPU = first, target.Name
+		}
+	}
+	for _, retired := range slices.Backward(facts.Retirements()) {
+		if slices.ContainsFunc(m.capabilities, func(gpu string) bool { return versions.Compare(gpu, retired.Below) < 0 }) {
+			m.retired = retired
+		}
 	}
 	return m
 }
 
-// floor is the oldest driver that runs the stack's code, apart from the gate.
-func (s stack) floor(m machines) string {
-	if slices.ContainsFunc(m.capabilities, s.needsPTX) {
-		return s.toolkit().Branch
-	}
-	return s.toolkit().Floor
+func (m machines) outlive(driver string) bool {
+	return m.retired.LastBranch == "" || atLeast(m.retired.LastBranch, versions.Major(driver))
 }
+
+// codeFloor is the oldest driver that runs the frameworks' code.
+func (f *frameworks) codeFloor(m machines) string {
+	if slices.ContainsFunc(m.capabilities, f.needsPTX) {
+		return f.loaded().Branch
+	}
+	return f.loaded().Floor
+}
+
+// floor is the oldest driver that runs the code on the machines, apart from the gate.
+func (f *frameworks) floor(m machines) string { return newerOf(f.codeFloor(m), m.first.Branch) }
 
 func (s stack) runsUnder(driver string, m machines) bool {
-	return atLeast(driver, s.floor(m)) && s.base.gate.admits(driver, m.geforce)
+	return atLeast(driver, s.floor(m)) && s.base.gate.admits(driver, m.geforce) && m.outlive(driver)
 }
 
-// nextDriver is the oldest driver that runs the stack and is no older than from.
+// nextDriver is the oldest driver that runs the stack and is no older than from. Where from is too new for the
+// machines it is their last, and where none will do it is empty.
 func (s stack) nextDriver(from string, m machines) string {
-	for _, driver := range slices.Concat([]string{s.floor(m)}, s.base.gate.older) {
+	for _, driver := range slices.Concat([]string{s.floor(m)}, s.base.gate.older, []string{s.base.gate.branch}) {
 		if atLeast(driver, from) && s.runsUnder(driver, m) {
 			return driver
 		}
 	}
-	return cmp.Or(s.base.gate.branch, s.floor(m))
+	if last := m.retired.LastBranch; last != "" && s.runsUnder(last, m) {
+		return last
+	}
+	return ""
+}
+
+func (s stack) whyNotUnder(driver string, m machines) string {
+	switch {
+	case !m.outlive(driver):
+		return fmt.Sprintf("%s is the last driver branch for %s GPUs", m.retired.LastBranch, m.retired.Architectures)
+	case !atLeast(driver, m.first.Branch):
+		return fmt.Sprintf("the target %s needs driver %s or newer, which came with CUDA %s", m.firstGPU, m.first.Branch, versions.Minor(m.first.Version))
+	default:
+		return s.driverRule(m)
+	}
 }
 
 // driverRule states what the stack asks of the driver.
 func (s stack) driverRule(m machines) string {
-	rule := fmt.Sprintf("CUDA %s needs driver %s or newer", s.cuda(), s.floor(m))
+	rule := fmt.Sprintf("CUDA %s needs driver %s or newer", s.cuda(), s.codeFloor(m))
 	if slices.ContainsFunc(m.capabilities, s.needsPTX) {
-		rule += " to compile torch's PTX"
+		rule += " to compile its PTX"
+	}
+	if s.floor(m) != s.codeFloor(m) {
+		rule += fmt.Sprintf(", and the target %s needs %s", m.firstGPU, m.first.Branch)
 	}
 	g := s.base.gate
 	if atLeast(s.floor(m), g.branch) {

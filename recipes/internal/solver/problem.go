@@ -1,7 +1,6 @@
 package solver
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,21 +15,25 @@ type problem struct {
 	recipe *recipes.Recipe
 	given  Given
 
-	cuda, python, torch, cupy, nccl versions.Range
+	cuda, python, torch, cupy, tensorflow, nccl versions.Range
 	// requirements are those of the recipe's that are sure to apply.
-	requirements        []recipes.Requirement
-	withTorch, withCuPy bool
-	criteria            []criterion
+	requirements                        []recipes.Requirement
+	withTorch, withCuPy, withTensorFlow bool
+	machines                            machines
+	criteria                            []criterion
+	releases                            map[string]*release
+	spelledNCCL                         string
 }
 
 func newProblem(recipe *recipes.Recipe, given Given) (*problem, error) {
-	p := &problem{recipe: recipe, given: given, requirements: applicable(recipe.Requirements)}
+	p := &problem{recipe: recipe, given: given, requirements: applicable(recipe.Requirements), releases: map[string]*release{}}
 	for _, key := range []struct {
 		name, text string
 		target     *versions.Range
 	}{
 		{"cuda", recipe.CUDA, &p.cuda}, {"python", recipe.Python, &p.python},
 		{"torch", recipe.Torch, &p.torch}, {"cupy", recipe.CuPy, &p.cupy}, {"nccl", recipe.NCCL, &p.nccl},
+		{"tensorflow", recipe.TensorFlow, &p.tensorflow},
 	} {
 		if key.text == "" {
 			continue
@@ -40,8 +43,11 @@ func newProblem(recipe *recipes.Recipe, given Given) (*problem, error) {
 			return nil, fault.Usage("cannot read %s: %w", key.name, err).At(recipe.Where(key.name)).WithFix("write a version or a range")
 		}
 	}
-	p.withTorch = recipe.Torch != "" || given.Torch != "" || given.TorchLimit != "" || p.asks(func(name string) bool { return name == "torch" || IsCompanion(name) })
+	p.withTorch = recipe.Torch != "" || given.Torch != "" || given.TorchLimit != "" || p.asks(func(name string) bool { return isTorch(name) || IsCompanion(name) })
 	p.withCuPy = recipe.CuPy != "" || given.CuPy != "" || p.asks(IsCuPy)
+	// A TensorFlow that only comes along beside torch, as for reading data sets, is not made to use the GPU.
+	p.withTensorFlow = recipe.TensorFlow != "" || p.asks(isTensorFlow) || given.TensorFlow != "" && !p.withTorch
+	p.machines = machinesOf(recipe.Targets.GPUs)
 	p.criteria = p.preferences()
 	return p, nil
 }
@@ -55,6 +61,35 @@ func (p *problem) asks(kind func(name string) bool) bool {
 func (p *problem) holds(name string) bool {
 	return slices.Contains(p.given.Packages, name) || p.asks(func(other string) bool { return other == name })
 }
+
+// lines are the recipe's requirements and constraints on a package.
+func (p *problem) lines(name string) (found []recipes.Requirement) {
+	for _, r := range p.requirements {
+		if r.Name == name {
+			found = append(found, r)
+		}
+	}
+	return found
+}
+
+// specifier is all that the recipe says of a package's version.
+func (p *problem) specifier(name string) (specifier string) {
+	for _, r := range p.lines(name) {
+		specifier = versions.Join(specifier, lenient(r.Specifier))
+	}
+	return specifier
+}
+
+// where is the first line that names one of the packages.
+func (p *problem) where(names ...string) string {
+	if at := slices.IndexFunc(p.requirements, func(r recipes.Requirement) bool { return slices.Contains(names, r.Name) }); at >= 0 {
+		return p.requirements[at].Where
+	}
+	return p.recipe.Where("pip")
+}
+
+func isTorch(name string) bool      { return name == "torch" }
+func isTensorFlow(name string) bool { return name == "tensorflow" }
 
 func (p *problem) custom() bool { return p.recipe.Base.Image != "" }
 
@@ -84,17 +119,6 @@ func pinned(specifier string) (version, local string) {
 	return versions.Split(strings.TrimSuffix(strings.TrimLeft(specifier, "="), ".*"))
 }
 
-// named lists the versions of a package that the recipe or the resolution names outright.
-func (p *problem) named(key versions.Range, resolved string, kind func(string) bool) []string {
-	named := []string{key.Named(), resolved}
-	for _, r := range p.requirements {
-		if version, _ := pinned(r.Specifier); kind(r.Name) {
-			named = append(named, version)
-		}
-	}
-	return slices.DeleteFunc(named, func(version string) bool { return !strings.Contains(version, ".") })
-}
-
 // baseCUDA is the CUDA of a custom base: as read, or else as its tag says.
 func (p *problem) baseCUDA() string {
 	if p.given.Base != nil {
@@ -107,15 +131,3 @@ func (p *problem) baseCUDA() string {
 }
 
 var cudaTag = regexp.MustCompile(`(?:^|/)cuda:(\d+\.\d+(?:\.\d+)?)-`)
-
-// flavor is the stated one, else the smallest that supplies what the wheels do not bring.
-func (p *problem) flavor(s stack) string {
-	switch {
-	case p.custom():
-		return ""
-	case p.recipe.Base.CuDNN || s.cupy != nil && !s.torchBringsCUDA():
-		return cmp.Or(p.recipe.Base.Flavor, "runtime")
-	default:
-		return cmp.Or(p.recipe.Base.Flavor, "base")
-	}
-}

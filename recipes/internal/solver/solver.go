@@ -74,10 +74,11 @@ func Solve(recipe *recipes.Recipe, given Given) (*Solution, error) {
 	if err != nil {
 		return nil, err
 	}
-	stacks, demands := p.stacks(), p.demands()
-	fitting := meeting(stacks, demands)
+	demands := p.demands()
+	v := judge(p.stacks(demands), demands)
+	fitting := v.meeting(v.all())
 	if len(fitting) == 0 {
-		return nil, p.conflict(stacks, demands)
+		return nil, p.conflict(judge(p.stacks(nil), demands))
 	}
 	return p.solution(slices.MaxFunc(fitting, p.compare), fitting), nil
 }

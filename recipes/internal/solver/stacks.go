@@ -7,28 +7,44 @@ import (
 	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
-// stack is one choice of every part. A framework that is not wanted is nil.
+// stack is one choice of every part.
 type stack struct {
+	*frameworks
 	base   *base
 	python string
-	torch  *torch
-	cupy   *cupy
+}
+
+// frameworks are the parts that many stacks share. One that is not wanted is nil.
+type frameworks struct {
+	// release is the CUDA of the base, whatever its patch and OS.
+	release    *release
+	torch      *torch
+	cupy       *cupy
+	tensorflow *tensorflow
+}
+
+// release is a major.minor of CUDA.
+type release struct {
+	facts.Toolkit
+	minor string
 }
 
 type base struct {
 	facts.BaseImage
-	toolkit facts.Toolkit
+	release *release
 	gate    gate
-	pythons []string
-	rank    int // of its OS; 0 is the most preferred
+	pythons []string // those that it holds or can install
+	rank    int      // of its OS; 0 is the most preferred
 	assumed bool
 }
 
 type torch struct {
 	facts.TorchBuild
-	toolkit facts.Toolkit
-	cuda    string
-	assumed bool
+	cuda  *release
+	build string // 2.8.0+cu128
+	// oldestNCCL is the NCCL that it was linked to, or the nearest known one.
+	oldestNCCL string
+	assumed    bool
 }
 
 type cupy struct {
@@ -36,76 +52,119 @@ type cupy struct {
 	assumed bool
 }
 
-// cuda is the major.minor of the CUDA that the framework loads.
-func (s stack) cuda() string {
-	if s.torch != nil {
-		return s.torch.cuda
-	}
-	return versions.Minor(s.base.CUDA)
+type tensorflow struct {
+	facts.TensorFlowBuild
+	cuda    *release
+	assumed bool
 }
 
-func (s stack) toolkit() facts.Toolkit {
-	if s.torch != nil {
-		return s.torch.toolkit
+// loaded is the CUDA that the frameworks load.
+func (f *frameworks) loaded() *release {
+	switch {
+	case f.torch != nil:
+		return f.torch.cuda
+	case f.tensorflow != nil && f.tensorflow.pinsExactly():
+		return f.tensorflow.cuda
+	default:
+		return f.release
 	}
-	return s.base.toolkit
 }
 
-// torchBringsCUDA says whether torch depends on NVIDIA's wheels. Older builds keep their libraries to themselves.
-func (s stack) torchBringsCUDA() bool {
-	if s.torch == nil {
+func (f *frameworks) cuda() string  { return f.loaded().minor }
+func (f *frameworks) major() string { return versions.Major(f.cuda()) }
+
+// torchBringsCUDA says whether torch depends on NVIDIA's wheels. Older builds keep their libraries to
+// themselves, and have NCCL linked in statically.
+func (f *frameworks) torchBringsCUDA() bool {
+	if f.torch == nil {
 		return false
 	}
-	return versions.Compare(s.torch.Version, "2.2") >= 0 || s.torch.OnPyPI && versions.Compare(s.torch.Version, "2.0") >= 0
+	return versions.Compare(f.torch.Version, "2.2") >= 0 || f.torch.OnPyPI && versions.Compare(f.torch.Version, "2.0") >= 0
 }
 
-// stacks lists every stack whose parts fit each other, whatever versions the recipe asks for.
-func (p *problem) stacks() []stack {
-	torches, cupys := p.torches(), p.cupys()
-	var stacks []stack
-	for _, b := range p.bases() {
-		onBase := []*torch{nil}
-		if p.withTorch {
-			onBase = buildsFor(torches, b.CUDA)
+// wheelsBringCUDA says whether a framework brings all that CuPy loads. TensorFlow's extra for CUDA 11 lacks NVRTC.
+func (f *frameworks) wheelsBringCUDA() bool {
+	return f.torchBringsCUDA() || f.tensorflow != nil && f.major() != "11"
+}
+
+// needsToolkit says whether TensorFlow takes CUDA, cuDNN and XLA's ptxas from the base, as it did before its and-cuda extra.
+func (f *frameworks) needsToolkit() bool { return f.tensorflow != nil && f.tensorflow.RuntimePin == "" }
+
+// numpy is a specifier for the NumPy that all the frameworks take.
+func (f *frameworks) numpy() string {
+	var specifiers []string
+	if f.torch != nil && f.torch.NumPy1 {
+		specifiers = append(specifiers, "<2")
+	}
+	if f.cupy != nil {
+		specifiers = append(specifiers, f.cupy.NumPy)
+	}
+	if f.tensorflow != nil {
+		specifiers = append(specifiers, f.tensorflow.NumPy)
+	}
+	return versions.Join(specifiers...)
+}
+
+// stacks lists every stack whose parts fit each other. Those with the same frameworks are neighbours.
+// Frameworks that fail one of the demands are left out, which spares listing them on every base.
+func (p *problem) stacks(demands []demand) []stack {
+	torches, cupys, tensorflows := p.torches(), p.cupys(), p.tensorflows()
+	var groups [][]stack
+	for bases := p.bases(); len(bases) > 0; {
+		release, count := bases[0].release, 1
+		for count < len(bases) && bases[count].release == release {
+			count++
 		}
-		for _, python := range b.pythons {
-			for _, t := range onBase {
-				for _, c := range cupys {
-					if s := (stack{b, python, t, c}); s.consistent() {
-						stacks = append(stacks, s)
+		for _, t := range p.buildsFor(torches, release.minor) {
+			for _, c := range cupys {
+				for _, tf := range tensorflows {
+					s := stack{frameworks: &frameworks{release, t, c, tf}, base: bases[0]}
+					if s.brokenRule() == nil && !slices.ContainsFunc(demands, func(d demand) bool { return !d.onHost && !d.met(s) }) {
+						groups = append(groups, s.on(bases[:count]))
 					}
 				}
+			}
+		}
+		bases = bases[count:]
+	}
+	return slices.Concat(groups...)
+}
+
+// on puts the frameworks on each of the bases, with each Python that suits both.
+func (f *frameworks) on(bases []*base) []stack {
+	oldest, newest := f.pythons()
+	stacks := make([]stack, 0, 5*len(bases))
+	for _, python := range anyPython {
+		if !versions.Between(python, oldest, newest) {
+			continue
+		}
+		standalone := slices.Contains(standalonePythons, python)
+		for _, b := range bases {
+			if (standalone || slices.Contains(b.pythons, python)) && (!f.needsToolkit() || b.CuDNNWord != "none") {
+				stacks = append(stacks, stack{f, b, python})
 			}
 		}
 	}
 	return stacks
 }
 
+func (s stack) standalone() bool { return !slices.Contains(s.base.pythons, s.python) }
+
 // buildsFor picks, of each release of torch, the build for that CUDA or else the nearest lower one of its major.
-func buildsFor(torches []*torch, cuda string) []*torch {
-	var picked []*torch
+func (p *problem) buildsFor(torches []*torch, cuda string) (picked []*torch) {
+	if !p.withTorch {
+		return []*torch{nil}
+	}
 	for _, t := range torches {
-		if !versions.Between(t.cuda, versions.Major(cuda), cuda) {
+		if !versions.Between(t.cuda.minor, versions.Major(cuda), cuda) {
 			continue
 		}
 		switch at := slices.IndexFunc(picked, func(other *torch) bool { return other.Version == t.Version }); {
 		case at < 0:
 			picked = append(picked, t)
-		case versions.Compare(t.cuda, picked[at].cuda) >= 0:
+		case versions.Compare(t.cuda.minor, picked[at].cuda.minor) >= 0:
 			picked[at] = t
 		}
 	}
 	return picked
-}
-
-func (s stack) consistent() bool {
-	if s.torch != nil && !versions.Between(s.python, s.torch.PythonMin, s.torch.PythonMax) {
-		return false
-	}
-	if s.cupy == nil {
-		return true
-	}
-	return versions.Major(s.cupy.CUDAMin) == versions.Major(s.cuda()) && versions.Compare(s.cupy.CUDAMin, s.cuda()) <= 0 &&
-		versions.Between(s.python, s.cupy.PythonMin, s.cupy.PythonMax) &&
-		(s.torch == nil || !s.torch.NumPy1 || !s.cupy.NeedsNumPy2)
 }

@@ -13,14 +13,24 @@ import (
 // Compare orders dotted numbers of any length, such as 3.10 and 525.60.13. A missing part is 0.
 func Compare(a, b string) int {
 	for a != "" || b != "" {
-		var x, y string
-		x, a, _ = strings.Cut(a, ".")
-		y, b, _ = strings.Cut(b, ".")
-		if order := cmp.Compare(number(x), number(y)); order != 0 {
-			return order
+		var x, y int
+		x, a = first(a)
+		y, b = first(b)
+		if x != y {
+			return cmp.Compare(x, y)
 		}
 	}
 	return 0
+}
+
+// first splits off the first number. The parts are too short for strings.Cut, which took a quarter of a solve.
+func first(version string) (n int, rest string) {
+	for i := range len(version) {
+		if version[i] == '.' {
+			return number(version), version[i+1:]
+		}
+	}
+	return number(version), ""
 }
 
 // number is the value of the leading digits, so that 0rc1 is 0.

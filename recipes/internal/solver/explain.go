@@ -1,0 +1,114 @@
+package solver
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/recipes/facts"
+	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+)
+
+// collision states why the sides do not meet, and gives a stack that shows it.
+func (p *problem) collision(blamed demand, sides sides) (fact string, example stack) {
+	var parts []string
+	switch {
+	case sides.apart:
+		example = sides.left[len(sides.left)-1]
+	case blamed.why != nil:
+		example = slices.MaxFunc(sides.left, p.compare)
+		return blamed.why(example), example
+	default:
+		example = p.nearest(distinct(sides.left, blamed), blamed)
+		parts = append(parts, explain(blamed, sides.left, example))
+	}
+	if miss, broken := nearMiss(example, blamed, sides.wanted); broken != nil {
+		parts, example = append(parts, broken.why(miss.frameworks)), miss
+	}
+	return cmp.Or(strings.Join(parts, ", since "), "they have no CUDA in common"), example
+}
+
+// explain states the fact that the blamed demand collides with, given the stacks that the others leave.
+func explain(blamed demand, left []stack, best stack) string {
+	var values []string
+	for _, s := range distinct(left, blamed) {
+		if value := blamed.value(s); value != "" && !slices.Contains(values, value) {
+			values = append(values, value)
+		}
+	}
+	slices.SortStableFunc(values, func(a, b string) int { return versions.Compare(firstVersion(a), firstVersion(b)) })
+	fact := fmt.Sprintf("%s can be %s", blamed.subject, summarize(values, blamed.wanted))
+	switch {
+	case len(values) == 0:
+		return fmt.Sprintf("%s is not known for %s", blamed.subject, best.kernels()[0].of)
+	case blamed.subject == "Python" && best.pythonRule() != "":
+		return fact + " (" + best.pythonRule() + ")"
+	case blamed.subject == "CUDA" && best.torch != nil && best.tensorflow == nil && !best.torch.assumed:
+		return fmt.Sprintf("%s (torch %s has builds for CUDA %s)", fact, best.torch.Version, enumerate(cudasOf(best.torch.Version), "and"))
+	case strings.Contains(blamed.text, "cpu"):
+		return "that is a build without CUDA"
+	default:
+		return fact
+	}
+}
+
+func cudasOf(torch string) (cudas []string) {
+	for _, build := range facts.TorchBuilds() {
+		if build.Version == torch {
+			cudas = append(cudas, versions.CUDAOf(build.Variant))
+		}
+	}
+	return cudas
+}
+
+// distinct keeps one of the stacks that are alike to a demand.
+func distinct(stacks []stack, d demand) []stack {
+	if d.onHost {
+		return stacks
+	}
+	return slices.CompactFunc(slices.Clone(stacks), func(a, b stack) bool { return a.frameworks == b.frameworks })
+}
+
+// nearMiss puts the part that the blamed demand wants into the best stack that the others leave, and finds
+// the rule that this breaks. Of several such parts it takes the one that comes nearest to working.
+func nearMiss(best stack, blamed demand, wanted []stack) (miss stack, broken *rule) {
+	miss = best
+	if len(blamed.parts) == 0 {
+		return miss, nil
+	}
+	for _, s := range distinct(wanted, blamed) {
+		mixed := blamed.parts[0].take(best, s)
+		rule := mixed.brokenRule()
+		if rule == nil {
+			return best, nil
+		}
+		if slices.Index(rules, rule) >= slices.Index(rules, broken) {
+			miss, broken = mixed, rule
+		}
+	}
+	return miss, broken
+}
+
+var numbers = regexp.MustCompile(`\d+(\.\d+)+|\d+x?$`)
+
+func firstVersion(text string) string { return numbers.FindString(text) }
+
+// summarize lists the values, or of many the few around the wanted one.
+func summarize(values []string, wanted string) string {
+	const shown = 6
+	if len(values) <= shown+2 {
+		return enumerate(values, "or")
+	}
+	at, _ := slices.BinarySearchFunc(values, wanted, func(value, wanted string) int { return versions.Compare(firstVersion(value), wanted) })
+	start := max(0, min(at-shown/2, len(values)-shown))
+	return fmt.Sprintf("%s, among others from %s to %s", enumerate(values[start:start+shown], "or"), values[0], values[len(values)-1])
+}
+
+func enumerate(words []string, conjunction string) string {
+	if len(words) < 2 {
+		return strings.Join(words, "")
+	}
+	return strings.Join(words[:len(words)-1], ", ") + " " + conjunction + " " + words[len(words)-1]
+}

@@ -1,0 +1,126 @@
+package solver
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/facts"
+	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+)
+
+// loader is a package of the image's that loads CUDA and cuDNN without requiring them.
+type loader struct {
+	// via is the package that the recipe names, which may be one that brings it.
+	via string
+	// ranges are those of its releases that the recipe allows, the newest first.
+	ranges []facts.Loader
+}
+
+func (p *problem) loaders() (all []loader) {
+	for _, row := range slices.Backward(facts.Loaders()) {
+		names := slices.Concat([]string{row.Package}, row.BroughtBy)
+		at := slices.IndexFunc(names, func(name string) bool { return p.asks(is(name)) })
+		if at < 0 && !p.holds(row.Package) || !versions.Overlap(row.Versions, p.specifier(row.Package)) {
+			continue
+		}
+		if len(all) == 0 || all[len(all)-1].ranges[0].Package != row.Package {
+			all = append(all, loader{via: names[max(at, 0)]})
+		}
+		all[len(all)-1].ranges = append(all[len(all)-1].ranges, row)
+	}
+	return all
+}
+
+// cudnnMajor is that of the cuDNN wheel that a framework brings, if one does.
+func (f *frameworks) cudnnMajor() string {
+	switch {
+	case f.torchBringsCUDA() && versions.Compare(f.torch.Version, "2.4") >= 0:
+		return versions.Major(newerOf(f.torch.CuDNN, "9"))
+	case f.torchBringsCUDA():
+		return "8"
+	case f.tensorflow != nil && !f.needsToolkit():
+		return versions.Major(f.tensorflow.CuDNN)
+	default:
+		return ""
+	}
+}
+
+// rangeFor finds the releases that load what the frameworks bring.
+func (l loader) rangeFor(f *frameworks) int {
+	return slices.IndexFunc(l.ranges, func(row facts.Loader) bool {
+		return row.CUDA == f.major() && (f.cudnnMajor() == "" || row.CuDNN == f.cudnnMajor())
+	})
+}
+
+func (p *problem) loaderDemands() (all []demand) {
+	for _, l := range p.loaders() {
+		name := l.ranges[0].Package
+		all = append(all, demand{
+			text: l.via + p.specifier(l.via), where: p.where(l.via), optional: true, source: cite(name, l.ranges[0].Source),
+			met: func(s stack) bool { return l.rangeFor(s.frameworks) >= 0 },
+			why: func(s stack) string {
+				var loads notes
+				for _, row := range l.ranges {
+					loads.add(true, "%s%s loads CUDA %s with cuDNN %s", name, row.Versions, row.CUDA, row.CuDNN)
+				}
+				has := strings.TrimSuffix("CUDA "+s.major()+" with cuDNN "+s.cudnnMajor(), " with cuDNN ")
+				return fmt.Sprintf("%s, but the image would have %s", enumerate(loads, "and"), has)
+			},
+		})
+	}
+	return all
+}
+
+// loaderRequirements hold each loader to the stack's CUDA and cuDNN, and add those if nothing else brings them.
+func (p *problem) loaderRequirements(s stack) (all []recipes.Requirement) {
+	for _, l := range p.loaders() {
+		row := l.ranges[l.rangeFor(s.frameworks)]
+		all = append(all, recipes.Requirement{Name: row.Package, Specifier: row.Versions, Constraint: true})
+		if s.cudnnMajor() == "" {
+			all = append(all, toolkit(s.cuda()), recipes.Requirement{Name: wheelOf("cudnn", row.CUDA), Specifier: "==" + row.CuDNN + ".*"})
+		}
+	}
+	return all
+}
+
+// rivals calls visit for each package that installs the module of an earlier one, among those that are present.
+func rivals(present func(facts.Provider) bool, visit func(kept, rival facts.Provider)) {
+	owners := map[string]facts.Provider{}
+	for _, provider := range facts.Providers() {
+		if kept, taken := owners[provider.Module]; taken && present(provider) {
+			visit(kept, provider)
+		} else if !taken && present(provider) {
+			owners[provider.Module] = provider
+		}
+	}
+}
+
+func overwrites(kept, rival facts.Provider) string {
+	return fmt.Sprintf("%s and %s both install the module %s, and would overwrite each other", kept.Package, rival.Package, kept.Module)
+}
+
+func (p *problem) providerDemands() (all []demand) {
+	claims := func(provider facts.Provider) bool {
+		asked := p.asks(is(provider.Package)) || isTensorFlow(provider.Package) && p.withTensorFlow
+		return asked && (provider.Except == "" || !versions.Overlap(provider.Except, p.specifier(provider.Package)))
+	}
+	rivals(claims, func(kept, rival facts.Provider) {
+		all = append(all, demand{
+			text: rival.Package + p.specifier(rival.Package), where: p.where(rival.Package), optional: true, source: cite(rival.Package, rival.Source),
+			met: func(stack) bool { return false }, why: func(stack) string { return overwrites(kept, rival) },
+		})
+	})
+	return all
+}
+
+// providerRequirements steer a package to the releases that leave its module to the other.
+func (p *problem) providerRequirements() (all []recipes.Requirement) {
+	rivals(func(provider facts.Provider) bool { return p.holds(provider.Package) }, func(_, rival facts.Provider) {
+		if rival.Except != "" && p.asks(is(rival.Package)) {
+			all = append(all, recipes.Requirement{Name: rival.Package, Specifier: rival.Except, Constraint: true})
+		}
+	})
+	return all
+}

@@ -1,0 +1,116 @@
+package solve_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/imgsmith/imgsmith/recipes/solve"
+)
+
+// answer is the plan as JSON, or "refused: " and the error.
+func answer(t *testing.T, text string) string {
+	t.Helper()
+	plan, err := solve.Solve(load(t, text))
+	if err != nil {
+		return "refused: " + err.Error()
+	}
+	document, _ := json.Marshal(plan)
+	return string(document)
+}
+
+func wantAnswers(t *testing.T, cases map[string][]string) {
+	t.Helper()
+	for text, phrases := range cases {
+		got := answer(t, text)
+		t.Log(text, "\n", got)
+		for _, phrase := range phrases {
+			if !strings.Contains(got, phrase) || strings.HasPrefix(got, "refused") != (phrases[0] == "refused") {
+				t.Errorf("%s: want %q in %s", text, phrases, got)
+				break
+			}
+		}
+	}
+}
+
+func TestFieldFailuresArePreventedOrRefused(t *testing.T) {
+	for kind, cases := range map[string]map[string][]string{
+		"torch without CUDA": {"pip: [torch==2.9.0+cpu]": {"refused", "without CUDA"}},
+		"driver too old": {
+			"torch: 2.8; targets: {driver: 470}":    {"refused", "needs driver 525.60.13"},
+			"torch: latest; targets: {driver: 470}": {"cuda11.8-", "torch2.7.1"},
+		},
+		"NVIDIA_REQUIRE_CUDA": {
+			"cuda: 12.8; targets: {gpus: RTX 4090, driver: 550}": {"refused", "NVIDIA_REQUIRE_CUDA"},
+			"cuda: 12.8; targets: {gpus: A100, driver: 550}":     {"minor-version compatibility"},
+		},
+		"GPU too new": {
+			"torch: 2.6; targets: {gpus: B200}":             {"refused", "has kernels for"},
+			"cupy: 13; cuda: 12.4; targets: {gpus: sm_120}": {"refused", "CUDA 12.4 compiles for"},
+		},
+		"PTX too new": {
+			"tensorflow: 2.15; targets: {gpus: H100, driver: 525}": {"refused", "needs driver 535 or newer to compile its PTX"},
+			"tensorflow: 2.15; targets: {gpus: A100, driver: 525}": {"tf2.15.1"},
+		},
+		"torchvision of another torch": {"torch: 2.9.0; pip: [torchvision==0.23.0]": {"refused", "use torchvision==0.24.0"}},
+		"torchaudio of another CUDA": {
+			"torch: 2.12.0+cu132; pip: [torchaudio]": {"refused", "no torchaudio"},
+			"torch: 2.12; pip: [torchaudio]":         {"cuda13.0-"},
+		},
+		"two CuPys":            {"pip: [cupy-cuda12x, cupy-cuda13x]": {"refused", "cupy-cuda13x does not fit cupy-cuda12x"}},
+		"CuPy of another CUDA": {"torch: 2.13.0+cu130; pip: [cupy-cuda12x]": {"refused", "use cupy-cuda13x"}},
+		"two NCCL wheels":      {"torch: 2.11.0+cu130; pip: [nvidia-nccl-cu12]": {"refused", "use nvidia-nccl-cu13"}},
+		"NCCL override too old": {
+			"torch: 2.3; nccl: {version: 2.18.1, override: true}":       {"refused", "linked to NCCL 2.20.5", "use nccl: {version: 2.20.5, override: true}"},
+			"torch: 2.1.0+cu118; nccl: {version: 2.21, override: true}": {"refused", "statically"},
+			"tensorflow: 2.19; nccl: {version: 2.21, override: true}":   {"refused", "linked to NCCL 2.23.4"},
+		},
+		"NumPy 2 under NumPy 1 binaries": {
+			"torch: 2.2; pip: ['numpy>=2']":           {"refused", "needs NumPy<2", "use torch: 2.3.1"},
+			"tensorflow: 2.14.0; pip: [numpy==2.1.0]": {"refused", "needs NumPy>=1.23.5,<2"},
+		},
+		"two providers of pynvml": {
+			"pip: [nvidia-ml-py, nvidia-ml-py3]": {"refused", "module pynvml", "drop nvidia-ml-py3"},
+			"pip: [nvidia-ml-py, pynvml]":        {"pynvml is held at"},
+		},
+		"TensorFlow's pins against torch's": {
+			"tensorflow: 2.15.1; torch: 2.4.1": {"refused", "nvidia-cudnn-cu12==9.1.0.70", "requires ==8.9.4.25", "source for TensorFlow 2.15.1", "source for torch 2.4.1"},
+		},
+		"JAX on the CPU": {
+			"cuda: 12.8; pip: [jax]":           {"JAX gets its plugin for CUDA 12"},
+			"cuda: 11.8; pip: [jax]":           {"refused", "CPU"},
+			"cuda: 13.0; pip: ['jax[cuda12]']": {"refused", "use cuda: 12.9"},
+		},
+		"an undeclared cuDNN": {
+			"torch: 2.3; pip: [faster-whisper]":       {"loads CUDA 12 with cuDNN 8"},
+			"torch: latest; pip: [faster-whisper]":    {"cuda12.6-", "loads CUDA 12 with cuDNN 9"},
+			"torch: 2.8; pip: [ctranslate2==4.4.0]":   {"refused", "cuDNN 8", "use torch: 2.3.1"},
+			"cuda: 12.8; pip: [onnxruntime-gpu<1.19]": {"refused", "use cuda: 11.8"},
+		},
+		"nvcc of another major": {
+			"torch: latest; base: {image: 'nvidia/cuda:11.8.0-devel-ubuntu22.04'}": {"cuda11.8-", "torch2.7.1"},
+			"torch: 2.8; base: {image: 'nvidia/cuda:11.8.0-devel-ubuntu22.04'}":    {"cannot compile"},
+		},
+		"a deleted base tag": {"cuda: 12.4.0": {"may delete them"}},
+	} {
+		t.Run(kind, func(t *testing.T) { wantAnswers(t, cases) })
+	}
+}
+
+func TestCommonAdviceThatIsWrong(t *testing.T) {
+	wantAnswers(t, map[string][]string{
+		// The CUDA of nvidia-smi, 12.2 under driver 535, is not the newest that runs.
+		"cuda: 12.4; targets: {gpus: RTX 4090, driver: 535}":                    {"cuda12.4-"},
+		"cuda: 11.8; torch: 2.1; targets: {driver: 550}":                        {"cuda11.8-"},
+		"cuda: 11.2; env: {PYTORCH_CUDA_ALLOC_CONF: 'backend:cudaMallocAsync'}": {"cuda11.2-"},
+		"pip: [torch==2.1.0+cu118]":                                             {"from PyTorch's index"},
+		"torch: 2.1.0+cu122":                                                    {"refused", "use torch: 2.1.0+cu121"},
+		"torch: 1.13.1+cu118":                                                   {"refused", "use torch: 1.13.1+cu117"},
+		"torch: 1.13.1; cuda: 11.8":                                             {"cuda11.7-", "nvidia/cuda:11.8.0-", "nearest lower"},
+		"cuda: 12.8; pip: [cupy]":                                               {"refused", "source", "use cupy-cuda12x"},
+		"pip: [pynvml==11.5.3, nvidia-ml-py]":                                   {"refused", "drop pynvml==11.5.3"},
+		"tensorflow: 2.13; cuda: 12.1":                                          {"refused", "built for CUDA 11.8", "use cuda: 11.8"},
+		"cuda: 11.8; targets: {gpus: H100, driver: 470}":                        {"refused", "H100 needs driver 520", "use targets.driver: 520"},
+		"cuda: 11.8; targets: {gpus: H100}":                                     {`"min_driver":"520"`},
+	})
+}
