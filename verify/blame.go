@@ -20,7 +20,7 @@ const (
 	// neededBytes must be free on each GPU: the traces' cap, and a framework's context.
 	neededBytes = 3 * gib
 	// roomyBytes lets all the probes have a context at once.
-	roomyBytes = 10 * gib
+	roomyBytes = 14 * gib
 	// starvedBytes is so little that a probe's failure to allocate says nothing about the image.
 	starvedBytes = 3 * gib / 2
 
@@ -30,10 +30,11 @@ const (
 var (
 	wantsDriver = regexp.MustCompile(`(?i)lib(cuda|nvidia-[a-z]+|nvcuvid)\.so|NVIDIA driver|CUDA driver|Insufficient.?Driver|` +
 		`no CUDA.capable device|No CUDA GPUs|ERROR_NO_DEVICE|NVML.*(not.?found|not.?loaded)`)
-	gpuTaken  = regexp.MustCompile(`(?i)busy or unavailable|Devices?.?Unavailable`)
-	gpuBroken = regexp.MustCompile(`(?i)uncorrectable (ECC|NVLink)|(ECC|NVLINK).?Uncorrectable|system not yet initialized`)
-	newerPTX  = regexp.MustCompile(`(?i)unsupported.?PTX|PTX was compiled with an unsupported toolchain`)
-	noKernels = regexp.MustCompile(`(?i)no kernel image|NO_BINARY_FOR_GPU|ARCH_MISMATCH|invalid value for --gpu-architecture`)
+	gpuTaken     = regexp.MustCompile(`(?i)busy or unavailable|Devices?.?Unavailable`)
+	gpuBroken    = regexp.MustCompile(`(?i)uncorrectable (ECC|NVLink)|(ECC|NVLINK).?Uncorrectable|system not yet initialized`)
+	newerPTX     = regexp.MustCompile(`(?i)unsupported.?PTX|PTX was compiled with an unsupported toolchain`)
+	notSupported = regexp.MustCompile(`(?i)not.?supported`)
+	noKernels    = regexp.MustCompile(`(?i)no kernel image|NO_BINARY_FOR_GPU|ARCH_MISMATCH|invalid value for --gpu-architecture`)
 )
 
 // blame decides whose fault it is that a probe failed.
@@ -47,6 +48,12 @@ func (s *subject) blame(failure *probes.Failure, fix string) outcome {
 	}
 	if err := s.hostFault(failure); err != nil {
 		return blameHost(err)
+	}
+	if option, lacks := s.unsupportedSetting(); option != "" && notSupported.MatchString(failure.Message) {
+		return fail("%s: the image sets %s, but this GPU has no %s", message, option, lacks).withFix(fixSetting)
+	}
+	if failure.GPUFreeBytes != nil && outOfMemory.MatchString(failure.Message) {
+		return explainRefusal(failure)
 	}
 	if noKernels.MatchString(failure.Message) {
 		fix = "this build has no code for this GPU: name it under targets.gpus in the recipe, and lock again"
@@ -72,8 +79,8 @@ func (s *subject) hostFault(failure *probes.Failure) error {
 	}
 	message := firstLine(failure.Message)
 	switch {
-	case failure.GPUFreeBytes != nil && *failure.GPUFreeBytes < starvedBytes:
-		return gpuFull(*failure.GPUFreeBytes)
+	case starvation(failure) != nil:
+		return starvation(failure)
 	case gpuTaken.MatchString(failure.Message):
 		return fault.Host("another process has taken the GPU (%s)", message).WithFix(freeTheGPU)
 	case gpuBroken.MatchString(failure.Message):
@@ -86,14 +93,18 @@ func (s *subject) hostFault(failure *probes.Failure) error {
 
 // driverPredatesCUDA is false only when the driver is known to support the image's CUDA in full.
 func (s *subject) driverPredatesCUDA() bool {
-	driver, _ := facts[driverFacts](s, gpusProbe.Name)
-	supported := strconv.Itoa(driver.APIVersion/1000) + "." + strconv.Itoa(driver.APIVersion%1000/10)
 	loaded := s.tuple().CUDA
-	return loaded == "" || older(supported, loaded)
+	return loaded == "" || older(s.driverCUDA(), loaded)
+}
+
+// driverCUDA is the newest CUDA that the driver supports in full.
+func (s *subject) driverCUDA() string {
+	driver, _ := facts[driverFacts](s, gpusProbe.Name)
+	return strconv.Itoa(driver.APIVersion/1000) + "." + strconv.Itoa(driver.APIVersion%1000/10)
 }
 
 func gpuFull(free int64) error {
-	return fault.Host("the GPU is busy: only %s of its memory is free, and the checks need %s", size(free), size(neededBytes)).WithFix(freeTheGPU)
+	return fault.Host("the GPU is busy with another process: only %s of its memory is free, and the checks need %s", size(free), size(neededBytes)).WithFix(freeTheGPU)
 }
 
 // older compares dotted numbers of any length. They are not semver: a driver may be 535.54.03.

@@ -32,6 +32,8 @@ type check struct {
 
 	probes  func(*subject) []probes.Request
 	command *recipes.Check // in place of probes
+	// followUp gives the probes that the first ones' results call for. They run in one more container.
+	followUp func(*subject) []probes.Request
 	// gather finds facts in a way of its own, such as in another container, side by side with the probes.
 	// It may read the subject but not change it. Its results, by name, are there for the judge.
 	gather func(context.Context, *subject, runner.Runner) (map[string]probes.Result, error)
@@ -46,14 +48,17 @@ type check struct {
 
 // builtIn lists the checks from the bottom of the stack up.
 func builtIn() []check {
-	return slices.Concat(imageChecks, driverChecks, frameworkChecks, ncclChecks, memoryChecks, promiseChecks)
+	return slices.Concat(imageChecks, driverChecks, toolkitChecks, frameworkChecks, []check{interopCheck}, jitChecks, tensorFlowChecks, ncclChecks, memoryChecks, promiseChecks)
 }
 
 func (c check) requests(s *subject) []probes.Request {
-	if c.probes == nil {
-		return nil
+	var all []probes.Request
+	for _, more := range []func(*subject) []probes.Request{c.probes, c.followUp} {
+		if more != nil {
+			all = append(all, more(s)...)
+		}
 	}
-	return c.probes(s)
+	return all
 }
 
 // always gives the same probes for every image.
@@ -81,6 +86,11 @@ func standard(conditions ...func(*subject) bool) func(*subject) bool {
 	return func(s *subject) bool {
 		return s.reaches(report.Standard) && !slices.ContainsFunc(conditions, func(holds func(*subject) bool) bool { return !holds(s) })
 	}
+}
+
+// full does the same at the full level.
+func full(conditions ...func(*subject) bool) func(*subject) bool {
+	return func(s *subject) bool { return s.reaches(report.Full) && standard(conditions...)(s) }
 }
 
 // facts decodes what a probe found. It is false if the probe did not run, failed, or reported nonsense.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgsmith/imgsmith/internal/docker"
 	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
@@ -24,9 +25,21 @@ var (
 
 var driverChecks = []check{
 	{id: driverGPUs, layer: "driver", gpu: true, foundation: true, essential: true,
-		probes: always(hostProbe, gpusProbe), judge: judgeGPUs, judgesFailures: true},
+		probes: always(hostProbe, gpusProbe), judge: judgeGPUs, judgesFailures: true,
+		means:  "The host's `libcuda` is the one loaded, starts, and sees the GPUs that were asked for. Without Python, `nvidia-smi` answers.",
+		remedy: "Take stubs off `LD_LIBRARY_PATH`; unset `CUDA_VISIBLE_DEVICES`."},
 	{id: driverKernel, layer: "driver", gpu: true, foundation: true, essential: true, needs: []string{driverGPUs, imagePython},
-		probes: always(gpusProbe), judge: on(gpusProbe.Name, judgeKernel)},
+		probes: always(gpusProbe), judge: on(gpusProbe.Name, judgeKernel),
+		means:  "A kernel launched through the driver API is right on each GPU.",
+		remedy: "Remove driver libraries from the image."},
+	{id: "driver.nvml", layer: "driver", gpu: true, foundation: true, essential: true, needs: []string{driverGPUs, imagePython}, fix: removeNVML,
+		probes: always(nvmlProbe), judge: on(nvmlProbe.Name, judgeNVML),
+		means:  "NVML starts, and agrees with the driver API on each GPU's identity, compute capability and memory.",
+		remedy: "Remove `libnvidia-ml` from the image; keep `utility` in `NVIDIA_DRIVER_CAPABILITIES`."},
+	{id: "driver.managed-memory", layer: "driver", gpu: true, foundation: true, essential: true, needs: []string{driverKernel}, fix: inspectGPU,
+		probes: always(managedProbe), judge: on(managedProbe.Name, judgeManaged),
+		means:  "The CPU and a kernel see each other's writes to 1 MiB of managed memory, on each GPU that has it.",
+		remedy: "Reload `nvidia-uvm` on the host."},
 }
 
 type hostFacts struct {
@@ -48,9 +61,12 @@ type driverFacts struct {
 type gpuFacts struct {
 	cudaError
 	report.GPU
-	Exclusive bool
-	FreeBytes int64 `json:"free_bytes"`
-	Squares   []int
+	UUID            string
+	Exclusive       bool
+	NoVirtualMemory bool  `json:"no_virtual_memory"`
+	NoMemoryPools   bool  `json:"no_memory_pools"`
+	FreeBytes       int64 `json:"free_bytes"`
+	Squares         []int
 }
 
 type cudaError struct {
@@ -87,22 +103,42 @@ func judgeGPUs(s *subject) outcome {
 		return nonsense()
 	case given.SMI.ExitCode == runner.ExitCannotStart && !s.hasPython():
 		return skip(report.Blocked, "needs a container that starts")
+	case given.SMI.cannotRun() && !s.hasPython():
+		return skip(report.Blocked, "without Python or glibc, the image can run neither a probe nor nvidia-smi")
 	case len(host.GPUs) == 0 && len(given.DeviceFiles) == 0:
 		return blameHost(given.SMI.noGPU())
 	case driverSuffices(host.Driver, s.promise) != nil:
 		return blameHost(driverSuffices(host.Driver, s.promise))
+	case len(given.SMI.gpus()) > 0 && max(len(given.SMI.gpus()), len(host.GPUs)) < askedFor(s.launch.GPUs):
+		return blameHost(fault.Host("%s were asked for, but the container was given %d", count(askedFor(s.launch.GPUs), "GPU"), len(given.SMI.gpus())).
+			WithFix("compare --gpus with nvidia-smi -L on the host, and regenerate any CDI specification"))
+	case given.SMI.KeptOut:
+		return warn("the image's NVIDIA_DRIVER_CAPABILITIES keeps nvidia-smi out; with it, the container sees %s", describeHost(host)).withFix(fixCapabilities)
 	case !s.hasPython():
 		return pass("nvidia-smi sees %s", describeHost(host))
 	}
 	if failure := s.results[gpusProbe.Name].Failure; failure != nil {
 		return s.blame(failure, "look for a libcuda or an LD_PRELOAD in the image that takes the place of the host's driver")
 	}
-	return on(gpusProbe.Name, func(_ *subject, found driverFacts) outcome { return judgeDriverAPI(host, given, found) })(s)
+	return on(gpusProbe.Name, func(s *subject, found driverFacts) outcome { return judgeDriverAPI(s, given, found) })(s)
 }
 
-func judgeDriverAPI(host report.Host, given hostFacts, found driverFacts) outcome {
+// askedFor is the least number of GPUs that a value of --gpus stands for.
+func askedFor(gpus string) int {
+	request, _ := docker.GPURequest(gpus) // the runner has accepted it
+	if slices.ContainsFunc(request.DeviceIDs, func(id string) bool { return strings.Contains(id, ":") || strings.Contains(id, "MIG") }) {
+		return 1 // several instances may be of one GPU
+	}
+	return max(request.Count, len(slices.Compact(slices.Sorted(slices.Values(request.DeviceIDs)))))
+}
+
+func judgeDriverAPI(s *subject, given hostFacts, found driverFacts) outcome {
+	host := s.host()
 	if found.Error != "" || len(found.GPUs) == 0 {
 		return blameForNoCUDA(host.Driver, given, found)
+	}
+	if s.launch.Here { // a scheduler may have chosen the GPUs, and nothing was mounted
+		return pass("%s", describeHost(host))
 	}
 	if visible, set := given.Env["CUDA_VISIBLE_DEVICES"]; set && len(found.GPUs) < len(given.SMI.gpus()) {
 		return warn("CUDA_VISIBLE_DEVICES=%s hides all but %d of the %d GPUs", visible, len(found.GPUs), len(given.SMI.gpus())).withFix(unsetVisibleDevices)
@@ -122,6 +158,10 @@ func describeHost(host report.Host) string {
 		models = []string{fmt.Sprintf("%d x %s", len(models), kinds[0])}
 	}
 	return strings.Join(models, ", ") + ", driver " + cmp.Or(host.Driver, "unknown")
+}
+
+func describeGPU(index int, gpu report.GPU) string {
+	return fmt.Sprintf("GPU %d (%s, capability %s, %s)", index, gpu.Name, gpu.Capability, size(gpu.MemoryBytes))
 }
 
 // squares is what the probe's kernel computes.

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -46,7 +47,25 @@ const (
 	noLibcuda   = "libcuda.so.1: cannot open shared object file: No such file or directory"
 )
 
-var twoGPUs = (*replay).addGPU
+const noNVML = "libnvidia-ml.so.1: cannot open shared object file: No such file or directory"
+
+var twoGPUs, tensorFlow = (*replay).addGPU, (*replay).addTensorFlow
+
+func atFull(r *replay) { r.options.Level = report.Full }
+
+func devel(r *replay) {
+	r.options.Promise.Base = recipes.Base{Image: "nvidia/cuda:13.0.0-cudnn-devel-ubuntu24.04", Flavor: "devel"}
+}
+
+func runsOut(probe string, failure probes.Failure) func(*replay) {
+	failure.Kind, failure.Message = probes.Exception, "CUDA out of memory"
+	return func(r *replay) { r.breaks(probe, failure) }
+}
+
+func refused(reserved, free int64) func(*replay) {
+	return both(sets(fragmentationProbe.Name, "traces/1/refused", 3),
+		sets(fragmentationProbe.Name, "traces/1/first_refusal", object{"bytes": 100 << 20, "reserved": reserved, "gpu_free_bytes": free}))
+}
 
 // imageFaults alter the recording of a healthy image. Each names the lowest check that must not pass.
 var imageFaults = []struct {
@@ -68,9 +87,6 @@ var imageFaults = []struct {
 	{"image.lock", report.Fail, "pillow 12.3.0 is missing", sets(packagesProbe.Name, "versions/pillow", nil)},
 	{"image.lock", report.Warn, "not locked: rich 14.0", sets(packagesProbe.Name, "versions/rich", "14.0")},
 	{"image.lock", report.Fail, "requires this check", both(sets(packagesProbe.Name, "versions/rich", "14.0"), asks(recipes.Verify{Require: []string{"image.lock"}}))},
-	{"image.requirements", report.Fail, "a needs b<2, but 2.1 is installed",
-		sets(requirementsProbe.Name, "unmet", []any{map[string]string{"package": "a", "needs": "b<2", "installed": "2.1"}})},
-	{"image.requirements", report.Warn, "not compared", sets(requirementsProbe.Name, "readable", false)},
 	{"image.imports", report.Fail, "torchvision: ImportError: libGL.so.1", raises(importName("torchvision"), "ImportError: libGL.so.1: cannot open")},
 	{"image.imports", report.Fail, "libcuda.so.1", raises(importName("torchvision"), "ImportError: "+noLibcuda)},
 	{"image.imports", report.Error, "crash", ends(importName("torchvision"), probes.Crash)},
@@ -88,6 +104,20 @@ var imageFaults = []struct {
 	{"driver.gpus", report.Warn, "will not work with another", both(sets(gpusProbe.Name, "libcuda", "/opt/libcuda.so.1"), sets(gpusProbe.Name, "mounted", false))},
 	{"driver.gpus", report.Error, "crash", ends(gpusProbe.Name, probes.Crash)},
 	{"driver.kernel", report.Fail, "ptxjitcompiler", both(sets(gpusProbe.Name, "gpus/0/squares", nil), sets(gpusProbe.Name, "gpus/0/code", 221))},
+	{"driver.nvml", report.Fail, "unknown to NVML", both(sets(nvmlProbe.Name, "gpus/0/uuid", "GPU-0"), sets(nvmlProbe.Name, "mounted", false), sets(nvmlProbe.Name, "path", "/opt/libnvidia-ml.so.1"))},
+	{"driver.nvml", report.Fail, "file too short", sets(nvmlProbe.Name, "", object{"error": "/usr/lib/libnvidia-ml.so.1: file too short"})},
+	{"driver.nvml", report.Warn, "keeps NVML", both(sets(nvmlProbe.Name, "", object{"error": noNVML}), sets(hostProbe.Name, "env/NVIDIA_DRIVER_CAPABILITIES", "compute"))},
+	{"driver.managed-memory", report.Fail, "see different bytes",
+		both(sets(managedProbe.Name, "gpus/0/last_word", 0), sets(gpusProbe.Name, "libcuda", "/opt/libcuda.so.1"), sets(gpusProbe.Name, "mounted", false))},
+
+	{"toolkit.nvcc", report.Fail, "has no nvcc", both(devel, sets(findNVCCProbe.Name, "nvcc", ""))},
+	{"toolkit.nvcc", report.Fail, "not on the PATH", both(devel, sets(findNVCCProbe.Name, "on_path", false))},
+	{"toolkit.nvcc", report.Warn, "not on the PATH", sets(findNVCCProbe.Name, "on_path", false)},
+	{"toolkit.nvcc", report.Fail, "cudnn.h: No such", both(devel, sets(nvccName, "cudnn_error", "cudnn.cpp:1:10: fatal error: cudnn.h: No such file or directory"))},
+	{"toolkit.nvcc", report.Fail, "unsupported GNU version", sets(nvccName, "build_error", "In file included from a.h:82,\nb.h:143:2: error: unsupported GNU version!")},
+	{"toolkit.nvcc", report.Warn, "gcc: No such", both(sets(findNVCCProbe.Name, "nvcc", "/opt/conda/bin/nvcc"), sets(nvccName, "build_error", "gcc: No such file or directory"))},
+	{"toolkit.device-query", report.Fail, "no kernel image", sets(nvccName, "run_error", "error: no kernel image is available for execution on the device")},
+	{"toolkit.device-query", report.Fail, "9.0 0", sets(nvccName, "lines", []string{"9.0 0"})},
 
 	{"torch.cuda-build", report.Fail, "not a CUDA build", sets(torchProbe.Name, "cuda", "")},
 	{"torch.cuda-build", report.Fail, "CUDA 12.8 is loaded", sets(torchProbe.Name, "cuda", "12.8")},
@@ -98,9 +128,8 @@ var imageFaults = []struct {
 	{"torch.matmul", report.Fail, "wrong bfloat16 results on GPU 1", both(twoGPUs, sets(matmulProbe.Name, "errors/5/error", 0.1))},
 	{"torch.matmul", report.Fail, "no float32 result", sets(matmulProbe.Name, "errors/0/error", nil)},
 	{"torch.matmul", report.Fail, "targets.gpus", raises(matmulProbe.Name, "RuntimeError: CUDA error: no kernel image is available")},
-	{"torch.matmul", report.Fail, "out of memory", func(r *replay) {
-		r.breaks(matmulProbe.Name, probes.Failure{Kind: probes.Exception, Message: "CUDA out of memory", GPUFreeBytes: new(int64(70 * gib))})
-	}},
+	{"torch.matmul", report.Fail, "although 70 GiB of the GPU is free", runsOut(matmulProbe.Name, probes.Failure{GPUFreeBytes: new(int64(70 * gib))})},
+	{"torch.matmul", report.Fail, "through fragmentation", runsOut(matmulProbe.Name, probes.Failure{GPUFreeBytes: new(int64(70 * gib)), IdleBytes: gib})},
 	{"torch.backward", report.Fail, "wrong float32", sets(backwardProbe.Name, "errors/0/error", 0.05)},
 	{"torch.backward", report.Error, "timeout", ends(backwardProbe.Name, probes.Timeout)},
 	{"cudnn.version", report.Fail, "cuDNN 9.1.0 is loaded from /opt/venv", sets(libraryName("cudnn"), "version", "9.1.0")},
@@ -111,22 +140,45 @@ var imageFaults = []struct {
 	{"cupy.kernel", report.Fail, "CUDA headers", raises(cupyKernelProbe.Name, "CompileException: cannot open source file cuda_fp16.h")},
 	{"cupy.kernel", report.Fail, "wrong float32", sets(cupyKernelProbe.Name, "errors/0/error", 0.5)},
 	{"cupy.kernel", report.Warn, "with torch loaded", sets(cupyKernelProbe.Name, "torch_imported", true)},
+	{"cupy.torch-interop", report.Fail, "with cupy imported first: ImportError", raises(interopName(importOrders[1]), "ImportError: undefined symbol: ncclCommRegister")},
+	{"cupy.torch-interop", report.Fail, "torch reads [0 1 2 3]", sets(interopName(importOrders[0]), "gpus/0/torch", []int{0, 1, 2, 3})},
+	{"cupy.torch-interop", report.Warn, "/usr/lib/libnccl.so.2", sets(interopName(importOrders[1]), "nccl", "/usr/lib/libnccl.so.2")},
+	{"triton.kernel", report.Fail, "no C compiler", sets(tritonProbe.Name, "", object{"no_compiler": true})},
+	{"triton.kernel", report.Fail, "wrong float32", sets(tritonProbe.Name, "errors/0/error", 1)},
+	{"torch.compile", report.Fail, "wrong float32", both(atFull, sets(compileProbe.Name, "errors/0/error", 1))},
+	{"tensorflow.cuda-build", report.Fail, "not a CUDA build", both(tensorFlow, sets(tensorFlowBuildProbe.Name, "cuda", ""))},
+	{"tensorflow.cuda-build", report.Fail, "2.19.0 is loaded", both(tensorFlow, sets(tensorFlowBuildProbe.Name, "version", "2.19.0"))},
+	{"tensorflow.compute", report.Fail, "sees no GPU", both(tensorFlow, sets(tensorFlowComputeProbe.Name, "errors", []int{}))},
+	{"tensorflow.compute", report.Fail, "wrong float32", both(tensorFlow, sets(tensorFlowComputeProbe.Name, "errors/0/error", 0.3))},
 
 	{"nccl.version", report.Fail, "NCCL 2.25.1 is loaded", sets(libraryName("nccl"), "version", "2.25.1")},
 	{"nccl.version", report.Fail, "no NCCL", sets(libraryName("nccl"), "version", "")},
 	{"nccl.all-reduce", report.Fail, "rank 0 received", sets(allReduceName, "received", [][][]int{{{1, 2, 3, 4}, {0, 0, 0, 0}}})},
 	{"nccl.all-reduce", report.Fail, "rank 1 received", both(twoGPUs, sets(allReduceName, "received", [][][]int{{{3, 6, 9, 12}}, {{2, 4, 6, 8}}}))},
 	{"nccl.all-reduce", report.Fail, "there are 2 GPUs", both(twoGPUs, sets(allReduceName, "received", [][][]int{{{1, 2, 3, 4}}}))},
-	{"nccl.all-reduce", report.Error, "NCCL_P2P_DISABLE", ends(allReduceName, probes.Timeout)},
+	{"nccl.all-reduce", report.Error, "NCCL_DEBUG", both(twoGPUs, ends(allReduceName, probes.Timeout), ends(withoutP2PName, probes.Timeout))},
+	{"nccl.shared-memory", report.Fail, "66 MiB that NCCL needs for 2 ranks", both(atFull, sets(sharedMemoryName, "", object{"bytes": 64 << 20, "error": "No space left on device"}))},
+	{"nccl.shared-memory", report.Warn, "--shm-size", sets(sharedMemoryName, "bytes", 64<<20)},
+	{"nccl.peer-copy", report.Error, "ACS", both(twoGPUs, ends(copiesName, probes.Crash))},
+	{"nccl.transport", report.Warn, "NET/Socket", both(twoGPUs, sets(allReduceName, "transports", []string{"NET/Socket"}))},
+	{"nccl.transport", report.Fail, "requires this check", both(twoGPUs, sets(allReduceName, "transports", []string{"NET/Socket"}), asks(recipes.Verify{Require: []string{"nccl.transport"}}))},
+	{"nccl.transport", report.Skip, "offers one, but the recipe requires", asks(recipes.Verify{Require: []string{"nccl.transport"}})},
+	{"nccl.two-ranks", report.Fail, "rank 1 received", both(atFull, sets(twoRanksName, "received", [][][]int{{{3, 6, 9, 12}}, {{2, 4, 6, 8}}}))},
+	{"nccl.two-ranks", report.Skip, "does not apply to this image at the level standard", asks(recipes.Verify{Require: []string{"nccl.two-ranks"}})},
 	{"nccl.bandwidth", report.Fail, "100.0 GB/s", both(twoGPUs, asks(recipes.Verify{NCCL: recipes.NCCLLimits{MinBusBandwidth: 101}}))},
 
 	{"memory.fragmentation", report.Fail, "expandable_segments:True", asks(recipes.Verify{Fragmentation: recipes.Fragmentation{MaxWaste: new(0.3)}})},
 	{"memory.fragmentation", report.Warn, "ignores it", sets(fragmentationProbe.Name, "setting", expandableSegments)},
+	{"memory.fragmentation", report.Fail, "fragmentation made 3 allocations of the inference trace fail",
+		both(refused(2*gib-1, 70*gib), asks(recipes.Verify{Fragmentation: recipes.Fragmentation{MaxWaste: new(0.3)}}))},
+	{"memory.support", report.Fail, "no memory pools", both(sets(gpusProbe.Name, "gpus/0/no_memory_pools", true), sets(hostProbe.Name, "env/PYTORCH_CUDA_ALLOC_CONF", "backend: cudaMallocAsync"))},
+	{"memory.support", report.Warn, "no virtual memory", sets(gpusProbe.Name, "gpus/0/no_virtual_memory", true)},
+	{"memory.sharing", report.Fail, "reads [0 0 0 0]", both(atFull, sets(sharingName, "received", []int{0, 0, 0, 0}))},
 	{"memory.cupy-pool", report.Error, "no sense", sets(cupyPoolProbe.Name, "traces", nil)},
 	{"memory.release", report.Fail, "kept 1.0 GiB", sets(releaseName, "gpus/0/0/kept", gib)},
 	{"memory.release", report.Fail, "gave back [165 0]", sets(releaseName, "gpus/0/2/read", []int{165, 0})},
-	{"memory.release", report.Fail, "did not return", freeAfter(148387266560, 148387266560, 148387266560)},
-	{"memory.release", report.Warn, "other activity", freeAfter(148387266560, 140e9, 149e9)},
+	{"memory.release", report.Fail, "did not return", missingAfter(gib, gib, gib)},
+	{"memory.release", report.Warn, "other activity", missingAfter(gib, 9*gib, gib/2)},
 	{"memory.allocators", report.Error, "crash", both(ends(allocatorName(""), probes.Crash), func(r *replay) { r.options.Level = report.Full })},
 
 	{"recipe.tuple", report.Fail, "the OS is debian12, but ubuntu24.04", sets(pythonProbe.Name, "os", "debian12")},
@@ -142,8 +194,13 @@ var imageFaults = []struct {
 	{"own", report.Error, "300 s", ownCheck(runner.Result{TimedOut: true})},
 }
 
-func freeAfter(a, b, c int64) func(*replay) {
-	return both(sets(releaseName, "gpus/0/0/free_after", a), sets(releaseName, "gpus/0/1/free_after", b), sets(releaseName, "gpus/0/2/free_after", c))
+func missingAfter(missing ...int64) func(*replay) {
+	return func(r *replay) {
+		for attempt, bytes := range missing {
+			at := fmt.Sprintf("gpus/0/%d/", attempt)
+			both(sets(releaseName, at+"free_before", 100*gib), sets(releaseName, at+"free_held", 99*gib), sets(releaseName, at+"free_after", 100*gib-bytes))(r)
+		}
+	}
 }
 
 func ownCheck(result runner.Result) func(*replay) {
@@ -169,8 +226,11 @@ func TestFaultsOfTheImage(t *testing.T) {
 	}
 }
 
+// failsElsewhere lists the checks that another test keeps from passing.
+var failsElsewhere = []string{"toolkit.runtime"} // only a host can be at fault there
+
 func TestEveryCheckHasAFault(t *testing.T) {
-	var tested []string
+	tested := slices.Clone(failsElsewhere)
 	for _, test := range imageFaults {
 		if test.status != report.Warn {
 			tested = append(tested, test.check)
@@ -208,7 +268,17 @@ func TestFaultsOfTheHost(t *testing.T) {
 		"only 200 MiB": func(r *replay) {
 			r.breaks(releaseName, probes.Failure{Kind: probes.Exception, Message: "CUDA out of memory", GPUFreeBytes: new(int64(200 << 20))})
 		},
-		"only 9.0 MiB": both(ownCheck(runner.Result{ExitCode: 1, Stderr: []byte("CUDA out of memory")}), smiSays(0, "580.178.04, 143771, 9, NVIDIA H200")),
+		"a copy between GPUs hangs":    both(twoGPUs, ends(copiesName, probes.Timeout)),
+		"2 GPUs were asked for":        func(r *replay) { r.launch.GPUs = `"device=0,1"` },
+		"capability 8.0":               sets(nvmlProbe.Name, "gpus/0/capability", "8.0"),
+		"40 GiB) to NVML":              sets(nvmlProbe.Name, "gpus/0/memory_bytes", 40*gib),
+		"nvidia-uvm module":            sets(managedProbe.Name, "gpus/0/squares", nil),
+		"it supports up to 12.8":       sets(gpusProbe.Name, "api_version", 12080),
+		"too old for the image's nvcc": both(sets(nvccName, "version", "13.2"), sets(nvccName, "run_error", "error: the provided PTX was compiled with an unsupported toolchain")),
+		"another process has filled":   refused(gib, 50<<20),
+		"driver refused 100 MiB":       refused(gib, 70*gib),
+		"host has only 10 MiB":         runsOut(matmulProbe.Name, probes.Failure{GPUFreeBytes: new(int64(70 * gib)), HostFreeBytes: new(int64(10 << 20))}),
+		"only 9.0 MiB":                 both(ownCheck(runner.Result{ExitCode: 1, Stderr: []byte("CUDA out of memory")}), smiSays(0, "580.178.04, 143771, 9, NVIDIA H200")),
 	} {
 		t.Run(says, func(t *testing.T) {
 			r := promised(t, "torch-cupy")
@@ -242,5 +312,8 @@ func TestFaultsPlantedOnARealGPU(t *testing.T) {
 	}
 	busy := recorded(t, "gpu-busy")
 	_, err := Run(t.Context(), busy, Options{})
-	expectFault(t, err, fault.ExitHost, "only 976 MiB")
+	expectFault(t, err, fault.ExitHost, "only 1012 MiB")
+	nvml := recorded(t, "stub-nvml")
+	nvml.options.Level = report.Quick
+	expect(t, nvml.verify(), "driver.nvml", report.Fail, "in place of the host's NVML")
 }

@@ -17,14 +17,12 @@ const (
 	notableGain  = 0.05
 
 	expandableSegments = "expandable_segments:True"
+	mallocAsync        = "backend:cudaMallocAsync"
 )
 
 var (
 	fragmentationProbe = alone(probeWith("pytorch.fragmentation", memoryProcess, map[string]any{"cap": fragmentationCap}))
 	cupyPoolProbe      = alone(cupyProbe("fragmentation", map[string]any{"cap": fragmentationCap}))
-
-	// allocatorSettings are the values of PYTORCH_CUDA_ALLOC_CONF that the full level compares.
-	allocatorSettings = []string{"", "max_split_size_mb:64", expandableSegments, "backend:cudaMallocAsync"}
 )
 
 type fragmentationFacts struct {
@@ -35,10 +33,13 @@ type fragmentationFacts struct {
 type traceFacts struct {
 	Name         string
 	Refused      int
-	PeakInUse    int64 `json:"peak_in_use"`
-	PeakReserved int64 `json:"peak_reserved"`
-	FreeUnderCap int64 `json:"free_under_cap"`
-	LargestBlock int64 `json:"largest_block"`
+	PeakInUse    int64    `json:"peak_in_use"`
+	PeakReserved int64    `json:"peak_reserved"`
+	FreeUnderCap int64    `json:"free_under_cap"`
+	LargestBlock int64    `json:"largest_block"`
+	FirstRefusal *refusal `json:"first_refusal"`
+	// Segments hold the sizes of their blocks. An idle block's is negative.
+	Segments [][]int64
 }
 
 // waste is the share of the reserved memory that was never in use. An allocator without a cache reserves nothing.
@@ -58,8 +59,13 @@ func (f fragmentationFacts) weigh(limit *float64, advice string) outcome {
 	worst := f.worst()
 	figures := fmt.Sprintf("waste %.2f with the %s allocator (%s trace); largest block %s of %s free",
 		worst.waste(), f.Allocator, worst.Name, size(worst.LargestBlock), size(worst.FreeUnderCap))
-	if refused := slices.IndexFunc(f.Traces, func(t traceFacts) bool { return t.Refused > 0 }); refused >= 0 {
-		figures += "; " + count(f.Traces[refused].Refused, "allocation") + " refused under the cap"
+	for _, trace := range f.Traces {
+		if err := trace.FirstRefusal.hostFault(); err != nil {
+			return blameHost(err)
+		}
+		if trace.Refused > 0 {
+			figures += fmt.Sprintf("; fragmentation made %s of the %s trace fail", count(trace.Refused, "allocation"), trace.Name)
+		}
 	}
 	switch {
 	case limit != nil && worst.waste() > *limit:
@@ -88,23 +94,25 @@ func judgeFragmentation(s *subject) outcome {
 	}
 	found, _ := facts[fragmentationFacts](s, fragmentationProbe.Name)
 	advice := ""
-	if found.Allocator == "native" && !older(s.tuple().Torch, "2.1") { // the first with expandable segments
+	if found.Allocator == "native" && !older(s.tuple().Torch, "2.1") && !s.lacksVirtualMemory() { // 2.1 brought expandable segments
 		advice = envAdvice(expandableSegments)
 	}
 	decided := found.weigh(s.promise.Verify.Fragmentation.MaxWaste, advice)
-	if decided.status == report.Pass && found.ignoredSetting() {
-		return warn("%s is set, but torch ignores it: %s", expandableSegments, decided.summary).
+	if decided.status == report.Pass && found.ignoredSetting() != "" {
+		return warn("%s is set, but torch ignores it: %s", found.ignoredSetting(), decided.summary).
 			withFix("set it in PYTORCH_CUDA_ALLOC_CONF; some versions of torch read no other name")
 	}
 	return decided
 }
 
-func (f fragmentationFacts) ignoredSetting() bool {
-	return strings.Contains(f.Setting, expandableSegments) && f.Allocator == "native"
-}
-
-func envAdvice(setting string) string {
-	return fmt.Sprintf("for less waste, add to the recipe env: {PYTORCH_CUDA_ALLOC_CONF: %q}", setting)
+// ignoredSetting names the option that is set, but did not give the allocator that it stands for.
+func (f fragmentationFacts) ignoredSetting() string {
+	for _, option := range []string{expandableSegments, mallocAsync} {
+		if f.Allocator == "native" && strings.Contains(strings.ReplaceAll(f.Setting, " ", ""), option) {
+			return option
+		}
+	}
+	return ""
 }
 
 // judgeCuPyPool applies max_waste only where CuPy is the sole framework: its pool has no setting that would meet one.
@@ -113,45 +121,4 @@ func judgeCuPyPool(s *subject, found fragmentationFacts) outcome {
 		return found.weigh(nil, "")
 	}
 	return found.weigh(s.promise.Verify.Fragmentation.MaxWaste, "")
-}
-
-func allocatorName(setting string) string {
-	return fragmentationProbe.Name + ":" + cmp.Or(setting, "default")
-}
-
-// allocatorProbes have a process each, as torch reads the setting once.
-func allocatorProbes(*subject) (requests []probes.Request) {
-	for _, setting := range allocatorSettings {
-		request := fragmentationProbe
-		request.Name, request.Process = allocatorName(setting), allocatorName(setting)
-		request.Env = map[string]string{"PYTORCH_CUDA_ALLOC_CONF": setting, "PYTORCH_ALLOC_CONF": setting}
-		requests = append(requests, request)
-	}
-	return requests
-}
-
-// judgeAllocators needs only the default to work: an older torch or a virtual GPU lacks some of the others.
-func judgeAllocators(s *subject) outcome {
-	if failure := s.results[allocatorName("")].Failure; failure != nil {
-		return s.blame(failure, fixTorch)
-	}
-	var figures []string
-	best, least := "", 1.0
-	for _, setting := range allocatorSettings {
-		found, _ := facts[fragmentationFacts](s, allocatorName(setting))
-		if len(found.Traces) == 0 || found.ignoredSetting() {
-			figures = append(figures, cmp.Or(setting, "default")+" unavailable")
-			continue
-		}
-		waste := found.worst().waste()
-		figures = append(figures, fmt.Sprintf("%s %.2f", cmp.Or(setting, "default"), waste))
-		if waste < least-notableGain {
-			best, least = setting, waste
-		}
-	}
-	decided := pass("waste: %s", strings.Join(figures, ", "))
-	if current, _ := facts[fragmentationFacts](s, fragmentationProbe.Name); len(current.Traces) > 0 && least < current.worst().waste()-notableGain {
-		return decided.withFix("%s", envAdvice(best))
-	}
-	return decided
 }

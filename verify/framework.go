@@ -43,20 +43,34 @@ var (
 
 var frameworkChecks = []check{
 	{id: torchBuild, layer: "framework", applies: standard((*subject).hasTorch), needs: []string{imagePython}, fix: fixTorch,
-		probes: always(torchProbe), judge: on(torchProbe.Name, judgeTorchBuild)},
+		probes: always(torchProbe), judge: on(torchProbe.Name, judgeTorchBuild),
+		means:  "torch is a CUDA build, of the promised version and CUDA.",
+		remedy: "Remove the step that replaces it."},
 	{id: "torch.matmul", layer: "framework", applies: (*subject).hasTorch, gpu: true, essential: true, needs: torchOnGPU, fix: fixTorch,
-		probes: always(matmulProbe), judge: on(matmulProbe.Name, agreesWithCPU(tolerances{"float32": 1e-5, "float16": 4e-3, "bfloat16": 2e-2}))},
+		probes: always(matmulProbe), judge: on(matmulProbe.Name, agreesWithCPU(tolerances{"float32": 1e-5, "float16": 4e-3, "bfloat16": 2e-2})),
+		means:  "Products in float32, float16 and, from Ampere on, bfloat16 equal the CPU's on each GPU.",
+		remedy: "Name the GPU in `targets.gpus`; use the libraries that torch pins."},
 	// Here float32 allows for TF32, whose rounding of intermediate values is like float16's.
 	{id: "torch.backward", layer: "framework", applies: standard((*subject).hasTorch), gpu: true, essential: true, needs: torchOnGPU, fix: fixTorch,
-		probes: always(backwardProbe), judge: on(backwardProbe.Name, agreesWithCPU(tolerances{"float32": 4e-3}))},
+		probes: always(backwardProbe), judge: on(backwardProbe.Name, agreesWithCPU(tolerances{"float32": 4e-3})),
+		means:  "The gradients of a small network equal the CPU's.",
+		remedy: "Use the libraries that torch pins."},
 	{id: "cudnn.version", layer: "framework", applies: standard((*subject).hasTorch), needs: []string{imagePython, torchBuild}, fix: fixTorch,
-		probes: libraryProbes("cudnn"), judge: on(libraryName("cudnn"), judgeCuDNNVersion)},
+		probes: libraryProbes("cudnn"), judge: on(libraryName("cudnn"), judgeCuDNNVersion),
+		means:  "The cuDNN that torch has mapped reports the promised version.",
+		remedy: "Take the other copy off `LD_LIBRARY_PATH`."},
 	{id: "cudnn.convolution", layer: "framework", applies: standard((*subject).hasTorch), gpu: true, essential: true, needs: torchOnGPU, fix: fixTorch,
-		probes: always(convolutionProbe), judge: on(convolutionProbe.Name, judgeConvolution)},
+		probes: always(convolutionProbe), judge: on(convolutionProbe.Name, judgeConvolution),
+		means:  "torch uses cuDNN, and convolutions in float32 and float16 equal the CPU's.",
+		remedy: "Use the cuDNN that torch pins."},
 	{id: cupyImport, layer: "framework", applies: standard((*subject).hasCuPy), needs: []string{imagePython}, fix: fixCuPy,
-		probes: always(cupyBuildProbe, nvrtcProbe), judge: on(cupyBuildProbe.Name, judgeCuPyBuild)},
+		probes: always(cupyBuildProbe, nvrtcProbe), judge: on(cupyBuildProbe.Name, judgeCuPyBuild),
+		means:  "CuPy imports, at the promised version, and finds NVRTC without torch's help.",
+		remedy: "Use the `cupy-cuda*` package of the image's CUDA; put NVRTC where the loader looks."},
 	{id: "cupy.kernel", layer: "framework", applies: cupyKernelApplies, gpu: true, essential: true, needs: []string{driverKernel, cupyImport}, fix: fixCuPy,
-		probes: always(cupyKernelProbe), judge: on(cupyKernelProbe.Name, judgeCuPyKernel)},
+		probes: always(cupyKernelProbe), judge: on(cupyKernelProbe.Name, judgeCuPyKernel),
+		means:  "CuPy compiles kernels that include CUDA's headers, and they are right, in a process without torch.",
+		remedy: "Install NVRTC and the headers."},
 }
 
 // cupyKernelApplies makes it the quick level's one operation where there is no torch.
@@ -109,6 +123,7 @@ type numericFacts struct {
 	Errors        []measurement
 	CuDNNUsed     bool `json:"cudnn_used"`
 	TorchImported bool `json:"torch_imported"`
+	NoCompiler    bool `json:"no_compiler"`
 }
 
 type measurement struct {

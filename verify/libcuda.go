@@ -17,6 +17,7 @@ const (
 	cudaInvalidDevice     = 101
 	cudaInvalidPTX        = 218
 	cudaNoJITCompiler     = 221
+	cudaNotSupported      = 801
 	cudaSystemNotReady    = 802
 	cudaDriverMismatch    = 803
 )
@@ -24,6 +25,7 @@ const (
 const (
 	removeLibcuda       = "take its folder off LD_LIBRARY_PATH and ld.so.conf, or remove it: libcuda must come from the host"
 	unsetVisibleDevices = "remove CUDA_VISIBLE_DEVICES from the image's env and from --env; choose GPUs with --gpus"
+	fixCapabilities     = "set it to compute,utility"
 	inspectGPU          = "see nvidia-smi -q and the kernel's log, or verify on another GPU"
 )
 
@@ -66,11 +68,16 @@ func blameForNoLibcuda(given hostFacts, problem string) outcome {
 	case len(given.LibcudaFiles) > 0:
 		folder := path.Dir(given.LibcudaFiles[0])
 		return fail("the host's driver is in %s, where the image does not look", folder).withFix("keep %s on LD_LIBRARY_PATH", folder)
-	case capabilities != "" && capabilities != "all" && !strings.Contains(capabilities, "compute"):
-		return fail("NVIDIA_DRIVER_CAPABILITIES=%s keeps CUDA out of the container", capabilities).withFix("set it to compute,utility")
+	case !admits(capabilities, "compute"):
+		return fail("NVIDIA_DRIVER_CAPABILITIES=%s keeps CUDA out of the container", capabilities).withFix(fixCapabilities)
 	}
 	return blameHost(fault.Host("the container was given a GPU, but not the driver's libcuda").
 		WithFix("install the driver's compute libraries on the host, and regenerate any CDI specification"))
+}
+
+// admits says whether a value of NVIDIA_DRIVER_CAPABILITIES lets in one of the two default groups of libraries.
+func admits(capabilities, group string) bool {
+	return capabilities == "" || strings.Contains(capabilities, "all") || strings.Contains(capabilities, group)
 }
 
 func hostDriverFix(given hostFacts, code int) string {

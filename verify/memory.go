@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
-	"github.com/imgsmith/imgsmith/verify/report"
 )
 
 const (
@@ -18,14 +17,30 @@ const (
 
 // The traces come first in their process, as they need an allocator that nothing has used.
 var memoryChecks = []check{
+	{id: "memory.support", layer: "memory", applies: standard(), gpu: true, needs: []string{driverKernel},
+		probes: always(gpusProbe), judge: judgeAllocatorSupport,
+		means:  "Each GPU has the virtual memory calls or the memory pools that torch's allocator is set to use. Some virtual GPUs do not.",
+		remedy: "Remove the option from `PYTORCH_CUDA_ALLOC_CONF`."},
 	{id: "memory.fragmentation", layer: "memory", applies: standard(fragmentationApplies), gpu: true, needs: torchOnGPU, fix: fixAllocator,
-		probes: fragmentationProbes, judge: judgeFragmentation},
+		probes: fragmentationProbes, judge: judgeFragmentation,
+		means:  "How much torch's allocator wastes on fixed traces, and whether it obeys its setting. It fails only past `max_waste`.",
+		remedy: "The `env` line that it prints."},
 	{id: "memory.cupy-pool", layer: "memory", applies: standard((*subject).hasCuPy), gpu: true, needs: []string{driverKernel, cupyImport}, fix: fixAllocator,
-		probes: always(cupyPoolProbe), judge: on(cupyPoolProbe.Name, judgeCuPyPool)},
+		probes: always(cupyPoolProbe), judge: on(cupyPoolProbe.Name, judgeCuPyPool),
+		means:  "How much CuPy's pool wastes on the same traces.",
+		remedy: "Raise `max_waste`."},
 	{id: releaseName, layer: "memory", applies: standard(), gpu: true, needs: []string{driverKernel, torchBuild, cupyImport}, fix: fixAllocator,
-		probes: releaseProbes, judge: on(releaseName, judgeRelease)},
-	{id: "memory.allocators", layer: "memory", applies: func(s *subject) bool { return s.reaches(report.Full) && s.hasTorch() }, gpu: true, needs: torchOnGPU,
-		probes: allocatorProbes, judge: judgeAllocators, judgesFailures: true},
+		probes: releaseProbes, judge: on(releaseName, judgeRelease),
+		means:  "On each GPU, 1 GiB is allocated, written, read and wholly released, through torch, else CuPy, else the driver API.",
+		remedy: "Check the allocator's settings and `LD_PRELOAD`."},
+	{id: "memory.sharing", layer: "memory", applies: standard(sharingApplies), gpu: true, needs: []string{driverKernel, torchBuild, ncclSharedMemory},
+		probes: sharingProbes, judge: judgeSharing, judgesFailures: true,
+		means:  "At `full`, or when torch's allocator has a setting: a second process reads a tensor on the GPU. A refusal is a warning.",
+		remedy: "Unset `PYTORCH_CUDA_ALLOC_CONF` in the processes that share tensors."},
+	{id: "memory.allocators", layer: "memory", applies: full((*subject).hasTorch), gpu: true, needs: torchOnGPU,
+		probes: allocatorProbes, judge: judgeAllocators, judgesFailures: true,
+		means:  "At `full`: the waste under torch's default, `max_split_size_mb:64`, `expandable_segments:True` and `backend:cudaMallocAsync`.",
+		remedy: "It names the best, as a line for the recipe."},
 }
 
 // releaseProbes allocate as the image's users will: through its framework, if it has one.

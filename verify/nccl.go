@@ -2,53 +2,63 @@ package verify
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
 
 const (
-	ncclVersion   = "nccl.version"
-	ncclAllReduce = "nccl.all-reduce"
+	ncclVersion      = "nccl.version"
+	ncclSharedMemory = "nccl.shared-memory"
+	ncclAllReduce    = "nccl.all-reduce"
 
 	allReduceName  = "nccl.all_reduce"
-	bandwidthName  = "nccl.bandwidth"
-	bandwidthBytes = 128 << 20
+	withoutP2PName = allReduceName + ":no-p2p"
+	// ranksSeconds, and some more for each GPU, allow for importing torch and for NCCL's start.
+	ranksSeconds = 60
 
-	fixNCCL = "give it more shared memory with --shm-size; if --env NCCL_P2P_DISABLE=1 helps, the host's PCIe ACS or IOMMU setting is the cause"
+	fixNCCL = "look for NCCL_* settings in the image's env and nccl.conf, and use the NCCL that torch pins; NCCL_DEBUG=INFO makes it say more"
 )
 
 var ncclChecks = []check{
 	{id: ncclVersion, layer: "nccl", applies: standard((*subject).hasNCCL), needs: []string{imagePython, torchBuild}, fix: fixTorch,
-		probes: libraryProbes("nccl"), judge: on(libraryName("nccl"), judgeNCCLVersion)},
-	{id: ncclAllReduce, layer: "nccl", applies: standard((*subject).hasNCCL), gpu: true, needs: []string{driverKernel, torchBuild, ncclVersion}, fix: fixNCCL,
-		probes: allReduceProbes, judge: on(allReduceName, judgeAllReduce)},
+		probes: libraryProbes("nccl"), judge: on(libraryName("nccl"), judgeNCCLVersion),
+		means:  "`ncclGetVersion` of the library that torch has mapped, or else of the image's, equals the promise.",
+		remedy: "Take the other copy off `LD_LIBRARY_PATH`."},
+	{id: ncclSharedMemory, layer: "nccl", applies: standard((*subject).hasNCCL), needs: []string{imagePython}, fix: fixShm,
+		probes: sharedMemoryProbes, judge: on(sharedMemoryName, judgeSharedMemory),
+		means:  "As launched, `/dev/shm` gives 33 MiB for each rank. A size under 256 MiB is a warning.",
+		remedy: "`--shm-size 1g`."},
+	{id: "nccl.peer-copy", layer: "nccl", applies: standard(), gpu: true, needs: []string{driverKernel},
+		probes: copiesProbes, judge: judgeCopies, judgesFailures: true,
+		means:  "Random bytes copied between each ordered pair of GPUs arrive intact. Needs two GPUs.",
+		remedy: "Turn off ACS or the IOMMU on the host."},
+	{id: ncclAllReduce, layer: "nccl", applies: standard((*subject).hasNCCL), gpu: true, needs: []string{driverKernel, torchBuild, ncclVersion},
+		probes: allReduceProbes, followUp: withoutP2PProbes, judge: judgeAllReduce, judgesFailures: true,
+		means:  "Every sum is right, with one rank on each GPU. A hang that goes away without peer-to-peer is the host's.",
+		remedy: "Remove `NCCL_*` settings from the image; turn off ACS or the IOMMU on the host."},
+	{id: "nccl.transport", layer: "nccl", applies: standard((*subject).hasNCCL), gpu: true, needs: []string{driverKernel, ncclAllReduce},
+		gathered: []string{allReduceName}, judge: judgeTransport,
+		means:  "Names the transports that NCCL chose. Sockets between GPUs of one host are a warning. Needs two GPUs.",
+		remedy: "Remove `NCCL_P2P_DISABLE` and `NCCL_SHM_DISABLE`."},
+	{id: "nccl.two-ranks", layer: "nccl", applies: full((*subject).hasNCCL), gpu: true, needs: []string{driverKernel, ncclSharedMemory, ncclAllReduce}, fix: fixNCCL,
+		probes: twoRanksProbes, judge: judgeTwoRanks,
+		means:  "At `full`: two processes on one GPU get right sums, through `torch.distributed` if there is torch.",
+		remedy: "Remove `NCCL_*` settings from the image."},
 	{id: "nccl.bandwidth", layer: "nccl", applies: standard((*subject).hasNCCL, wantsBandwidth), gpu: true, needs: []string{driverKernel, ncclAllReduce}, fix: fixNCCL,
-		probes: bandwidthProbes, judge: judgeBandwidth},
+		probes: bandwidthProbes, judge: judgeBandwidth,
+		means:  "At `full`, or with `nccl.min_busbw`: the bus bandwidth from 8 B to 128 MiB, as nccl-tests defines it. The largest size must reach the minimum. Needs two GPUs.",
+		remedy: "Look for `NCCL_P2P_DISABLE`, and at the topology."},
 }
 
 // ncclProbe keeps NCCL on loopback, whichever interface the image names: the container has no other.
 func (s *subject) ncclProbe(function string) probes.Request {
 	request := probeWith(function, "ranks", map[string]any{"torch": s.hasTorch()})
 	request.Env = map[string]string{"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "NCCL_NET": "Socket", "NCCL_NET_PLUGIN": "none"}
+	request.Timeout = float64(ranksSeconds + 10*len(s.gpus()))
 	return request
-}
-
-func allReduceProbes(s *subject) []probes.Request {
-	return []probes.Request{s.ncclProbe(allReduceName)}
-}
-
-func wantsBandwidth(s *subject) bool {
-	return s.reaches(report.Full) || s.promise.Verify.NCCL.MinBusBandwidth > 0
-}
-
-func bandwidthProbes(s *subject) []probes.Request {
-	if len(s.gpus()) < 2 {
-		return nil
-	}
-	request := alone(s.ncclProbe(bandwidthName))
-	request.Arguments["size"] = bandwidthBytes
-	return []probes.Request{request}
 }
 
 func judgeNCCLVersion(s *subject, found libraryFacts) outcome {
@@ -58,19 +68,35 @@ func judgeNCCLVersion(s *subject, found libraryFacts) outcome {
 	return found.against("NCCL", s.promise.Tuple.NCCL)
 }
 
-// allReduceFacts hold, for each rank, the different groups of four sums that it received.
-type allReduceFacts struct{ Received [][][4]float64 }
+func allReduceProbes(s *subject) []probes.Request {
+	return []probes.Request{s.ncclProbe(allReduceName)}
+}
 
-// judgeAllReduce knows that rank r, counted from 1, sends r, 2r, 3r, 4r over and over.
-func judgeAllReduce(s *subject, found allReduceFacts) outcome {
-	ranks := len(s.gpus())
-	if len(found.Received) != ranks {
-		return fail("%s took part, but there are %s", count(len(found.Received), "rank"), count(ranks, "GPU")).
+// withoutP2PProbes repeat an all-reduce that hung, to learn whether the links between the GPUs were the cause.
+func withoutP2PProbes(s *subject) []probes.Request {
+	if failure := s.results[allReduceName].Failure; failure == nil || failure.Kind != probes.Timeout || len(s.gpus()) < 2 {
+		return nil
+	}
+	request := s.ncclProbe(allReduceName)
+	request.Name, request.Env["NCCL_P2P_DISABLE"] = withoutP2PName, "1"
+	return []probes.Request{request}
+}
+
+// allReduceFacts hold, for each rank, the different groups of four sums that it received.
+type allReduceFacts struct {
+	Received   [][][4]float64
+	Transports []string
+}
+
+// sums knows that rank r, counted from 1, sends r, 2r, 3r, 4r over and over.
+func (f allReduceFacts) sums(ranks int) outcome {
+	if len(f.Received) != ranks {
+		return fail("%s took part, but there are %s", count(len(f.Received), "rank"), count(ranks, "GPU")).
 			withFix("look for code in the image that hides GPUs as Python starts")
 	}
 	sum := float64(ranks * (ranks + 1) / 2)
 	right := [4]float64{sum, 2 * sum, 3 * sum, 4 * sum}
-	for rank, groups := range found.Received {
+	for rank, groups := range f.Received {
 		if !slices.Equal(groups, [][4]float64{right}) {
 			return fail("rank %d received %v, where every sum should be %v", rank, groups, right).withFix(fixNCCL)
 		}
@@ -78,20 +104,47 @@ func judgeAllReduce(s *subject, found allReduceFacts) outcome {
 	return pass("right sums across %s", count(ranks, "rank"))
 }
 
-type bandwidthFacts struct{ Ranks, Bytes, Seconds float64 }
-
-func judgeBandwidth(s *subject) outcome {
-	if len(s.gpus()) < 2 {
-		return skip(report.NotOffered, "bus bandwidth needs two GPUs, and this host offers one")
+func judgeAllReduce(s *subject) outcome {
+	failure := s.results[allReduceName].Failure
+	if failure == nil {
+		return on(allReduceName, func(_ *subject, found allReduceFacts) outcome { return found.sums(len(s.gpus())) })(s)
 	}
-	found, _ := facts[bandwidthFacts](s, bandwidthName)
-	if found.Ranks < 2 || found.Seconds <= 0 {
+	if again, ran := facts[allReduceFacts](s, withoutP2PName); ran && again.sums(len(s.gpus())).status == report.Pass {
+		return blameHost(fault.Host("all-reduce hangs with peer-to-peer copies between the GPUs, and works without them").WithFix(fixPeer))
+	}
+	if s.outcomes[ncclSharedMemory].status != report.Pass && s.outcomes[ncclSharedMemory].status != report.Skip && len(s.gpus()) > 1 {
+		return s.blame(failure, fixShm)
+	}
+	return s.blame(failure, fixNCCL)
+}
+
+func (s *subject) admitsOneProcess() bool {
+	return slices.ContainsFunc(s.gpus(), func(gpu gpuFacts) bool { return gpu.Exclusive })
+}
+
+func twoRanksProbes(s *subject) []probes.Request {
+	if s.admitsOneProcess() {
+		return nil
+	}
+	request := s.ncclProbe(twoRanksName)
+	request.Process, request.Arguments["size"], request.Arguments["timeout"] = "two-ranks", bandwidthBytes, ranksSeconds
+	return []probes.Request{request}
+}
+
+func judgeTwoRanks(s *subject) outcome {
+	if s.admitsOneProcess() {
+		return oneProcessOnly()
+	}
+	found, _ := facts[allReduceFacts](s, twoRanksName)
+	if len(found.Received) != 2 {
 		return nonsense()
 	}
-	measured := found.Bytes / found.Seconds / 1e9 * 2 * (found.Ranks - 1) / found.Ranks // as nccl-tests defines it
-	if least := s.promise.Verify.NCCL.MinBusBandwidth; measured < least {
-		return fail("bus bandwidth is %.1f GB/s, and the recipe requires %g", measured, least).
-			withFix("look for NCCL_P2P_DISABLE or NCCL_SHM_DISABLE in the image, and at nvidia-smi topo -m; or lower verify.nccl.min_busbw")
+	if decided := found.sums(2); decided.status != report.Pass {
+		return decided
 	}
-	return pass("%.1f GB/s across %g GPUs", measured, found.Ranks)
+	return pass("%s", strings.TrimSuffix("right sums between two processes on one GPU, over "+strings.Join(found.Transports, ", "), ", over "))
+}
+
+func oneProcessOnly() outcome {
+	return skip(report.NotOffered, "the GPU's compute mode admits only one process")
 }

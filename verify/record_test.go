@@ -8,21 +8,22 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
 	"slices"
 	"testing"
 
-	"github.com/imgsmith/imgsmith/verify/render"
 	"github.com/imgsmith/imgsmith/verify/report"
 	"github.com/imgsmith/imgsmith/verify/runner"
 )
 
 var (
-	recordTo    = flag.String("to", "facts.json", "the file for the probes' results")
-	recordNoGPU = flag.Bool("no-gpu", false, "run only the checks that need no GPU")
-	recordLevel = flag.String("level", "full", "the level to run")
+	recordTo     = flag.String("to", "facts.json", "the file for the probes' results")
+	recordReport = flag.String("report", "", "a file for the report too")
+	recordNoGPU  = flag.Bool("no-gpu", false, "run only the checks that need no GPU")
+	recordLevel  = flag.String("level", "full", "the level to run")
 )
 
 // TestRecord runs the checks on this machine's own Python, and keeps what the probes said.
@@ -31,7 +32,13 @@ func TestRecord(t *testing.T) {
 	here := &bareHost{said: map[string]json.RawMessage{}}
 	result, err := Run(t.Context(), here, Options{Level: report.Level(*recordLevel), NoGPU: *recordNoGPU})
 	if err == nil {
-		err = render.Table(os.Stdout, result, false)
+		for _, c := range result.Checks {
+			fmt.Printf("%-5s %-22s %5.1f s  %s\n", c.Status, c.ID, c.Seconds, c.Summary)
+		}
+		if *recordReport != "" {
+			text, _ := json.MarshalIndent(result, "", "  ")
+			err = os.WriteFile(*recordReport, text, 0o644)
+		}
 	}
 	var lines []byte
 	for _, name := range slices.Sorted(maps.Keys(here.said)) {

@@ -24,11 +24,15 @@ type replay struct {
 	t        *testing.T
 	said     map[string]map[string]any // by probe
 	options  Options
-	commands map[string]runner.Result // by program, in place of the recording
+	launch   report.Launch
+	commands map[string]runner.Result // by program, after any variables, in place of the recording
 
 	mutex sync.Mutex
 	jobs  []runner.Job
 }
+
+// constructed holds healthy facts for the probes that a recording lacks, by name or by what precedes its colon.
+var constructed = map[string]any{}
 
 func recorded(t *testing.T, name string) *replay {
 	t.Helper()
@@ -36,7 +40,10 @@ func recorded(t *testing.T, name string) *replay {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &replay{t: t, said: map[string]map[string]any{}, commands: map[string]runner.Result{}}
+	r := &replay{t: t, said: map[string]map[string]any{}, commands: map[string]runner.Result{}, launch: report.Launch{GPUs: "all"}}
+	for name, found := range constructed {
+		r.says(name, found)
+	}
 	for line := range bytes.Lines(text) {
 		var result map[string]any
 		if err := json.Unmarshal(line, &result); err != nil {
@@ -45,6 +52,15 @@ func recorded(t *testing.T, name string) *replay {
 		r.said[result["name"].(string)] = result
 	}
 	return r
+}
+
+// says gives a probe a copy of these facts, which set can then alter.
+func (r *replay) says(probe string, found any) {
+	var copied any
+	if text, err := json.Marshal(found); err != nil || json.Unmarshal(text, &copied) != nil {
+		r.t.Fatalf("the facts of %s are no JSON", probe)
+	}
+	r.said[probe] = map[string]any{"name": probe, "facts": copied}
 }
 
 var recordedTuple = recipes.Tuple{CUDA: "13.0", Python: "3.12", Torch: "2.11.0", CuPy: "14.2.0", NCCL: "2.28.9", CuDNN: "9.19.0.56", OS: "ubuntu24.04"}
@@ -93,8 +109,10 @@ func (r *replay) raises(probe, message string) {
 func (r *replay) addGPU() {
 	for name, result := range r.said {
 		found, _ := result["facts"].(map[string]any)
-		if gpus, ok := found["gpus"].([]any); ok {
-			found["gpus"] = append(gpus, gpus[0])
+		for _, key := range []string{"gpus", "lines"} {
+			if each, ok := found[key].([]any); ok {
+				found[key] = append(each, each[0])
+			}
 		}
 		measured, _ := found["errors"].([]any)
 		for _, first := range measured {
@@ -102,9 +120,24 @@ func (r *replay) addGPU() {
 			second["gpu"] = 1
 			r.set(name, "errors", append(found["errors"].([]any), second))
 		}
+		r.says(name, result["facts"]) // so that the two share nothing
 	}
-	r.set(allReduceName, "received", [][][]float64{{{3, 6, 9, 12}}, {{3, 6, 9, 12}}})
-	r.said[bandwidthName] = map[string]any{"name": bandwidthName, "facts": map[string]any{"ranks": 2, "bytes": 1e8, "seconds": 0.001}}
+	direct := []string{"P2P/CUMEM"}
+	r.says(allReduceName, object{"received": [][][]float64{{{3, 6, 9, 12}}, {{3, 6, 9, 12}}}, "transports": direct})
+	r.says(bandwidthName, object{"ranks": 2, "transports": direct, "curve": []object{{"bytes": 8, "seconds": 1e-5}, {"bytes": 1e8, "seconds": 0.001}}})
+	r.says(copiesName, object{"copies": []object{{"from": 0, "to": 1, "direct": true, "intact": true}, {"from": 1, "to": 0, "direct": true, "intact": true}}})
+}
+
+// addTensorFlow constructs the facts of one that works.
+func (r *replay) addTensorFlow() {
+	r.set(packagesProbe.Name, "versions/tensorflow", "2.18.0")
+	r.says(tensorFlowBuildProbe.Name, object{"version": "2.18.0", "cuda": "12.5.1"})
+	r.says(tensorFlowComputeProbe.Name, object{"errors": []object{{"gpu": 0, "type": "float32", "error": 2e-4}}})
+	r.says(libraryName("cudnn"), recorded(r.t, "torch-cupy").said[libraryName("cudnn")]["facts"])
+	if r.options.Promise != nil {
+		r.options.Promise.Tuple.TensorFlow = "2.18.0"
+		r.options.Promise.Packages = append(r.options.Promise.Packages, recipes.Package{Name: "tensorflow", Version: "2.18.0"})
+	}
 }
 
 func (r *replay) withoutPython() {
@@ -118,14 +151,16 @@ func (r *replay) smiOutput() string {
 	return r.said[hostProbe.Name]["facts"].(map[string]any)["smi"].(map[string]any)["output"].(string)
 }
 
-func (*replay) Launch() report.Launch { return report.Launch{GPUs: "all"} }
+func (r *replay) Launch() report.Launch { return r.launch }
 
 func (r *replay) Run(_ context.Context, job runner.Job) (runner.Result, error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	r.jobs = append(r.jobs, job)
-	if result, ok := r.commands[job.Argv[0]]; ok {
-		return result, nil
+	for _, key := range []string{strings.Join(append(slices.Clone(job.Env), job.Argv[0]), " "), job.Argv[0]} {
+		if result, ok := r.commands[key]; ok {
+			return result, nil
+		}
 	}
 	if job.Argv[0] != "python" {
 		return notFound, nil
@@ -133,6 +168,9 @@ func (r *replay) Run(_ context.Context, job runner.Job) (runner.Result, error) {
 	output := []byte("== CUDA ==\na banner without an end")
 	for _, request := range orderIn(job).Requests {
 		result, ok := r.said[request.Name]
+		if kind, _, _ := strings.Cut(request.Name, ":"); !ok && constructed[kind] != nil {
+			result, ok = map[string]any{"name": request.Name, "facts": r.said[kind]["facts"]}, true
+		}
 		if !ok {
 			r.t.Errorf("%s was asked for, but is not in the recording", request.Name)
 		}

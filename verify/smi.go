@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +26,7 @@ var smiCommand = []string{"nvidia-smi", "--query-gpu=driver_version,memory.total
 func Preflight(ctx context.Context, in runner.Runner, promise recipes.Image) error {
 	return during(ctx, "check the GPU", func() error {
 		answer, err := askSMI(ctx, in)
-		if err != nil || answer.ExitCode == runner.ExitCannotStart { // the base's fault, which the build may mend
+		if err != nil || answer.ExitCode == runner.ExitCannotStart || answer.cannotRun() { // the base's fault, which the build may mend
 			return err
 		}
 		gpus := answer.gpus()
@@ -55,6 +56,8 @@ func driverSuffices(driver string, promise recipes.Image) error {
 type smiAnswer struct {
 	ExitCode int    `json:"exit_code"`
 	Output   string `json:"output"`
+	// KeptOut says that nvidia-smi was there only once the image's own setting was overridden.
+	KeptOut bool `json:"kept_out,omitempty"`
 }
 
 type smiGPU struct {
@@ -63,17 +66,34 @@ type smiGPU struct {
 	freeKnown    bool // not so under MIG, or where the GPU shares the host's memory
 }
 
-func askSMI(ctx context.Context, in runner.Runner) (answer smiAnswer, err error) {
+// askSMI tells a host that gives no driver from an image that asks for it without nvidia-smi.
+func askSMI(ctx context.Context, in runner.Runner) (smiAnswer, error) {
+	answer, err := runSMI(ctx, in)
+	if err != nil || answer.ExitCode != runner.ExitNotFound || answer.cannotRun() {
+		return answer, err
+	}
+	answer, err = runSMI(ctx, in, "NVIDIA_DRIVER_CAPABILITIES=compute,utility")
+	answer.KeptOut = len(answer.gpus()) > 0
+	return answer, err
+}
+
+// withoutGlibc matches what runc and crun say of a program whose loader is missing, and the loaders of a missing library or symbol.
+var withoutGlibc = regexp.MustCompile(`exec \S+/nvidia-smi: no such file|missing dynamic library|[Ee]rror (while )?loading shared librar|Error relocating`)
+
+// cannotRun says that the runtime gave the container nvidia-smi, but the image lacks what it is linked to.
+func (a smiAnswer) cannotRun() bool { return a.ExitCode != 0 && withoutGlibc.MatchString(a.Output) }
+
+func runSMI(ctx context.Context, in runner.Runner, env ...string) (answer smiAnswer, err error) {
 	for _, program := range []string{smiCommand[0], "/usr/local/nvidia/bin/nvidia-smi"} {
-		ended, err := in.Run(ctx, runner.Job{Argv: slices.Concat([]string{program}, smiCommand[1:]), GPU: true, Timeout: time.Minute})
+		ended, err := in.Run(ctx, runner.Job{Argv: slices.Concat([]string{program}, smiCommand[1:]), Env: env, GPU: true, Timeout: time.Minute})
 		if err != nil {
 			return answer, err
 		}
 		if ended.TimedOut {
 			return answer, smiHangs()
 		}
-		answer = smiAnswer{ended.ExitCode, lastOutput(slices.Concat(ended.Stdout, ended.Stderr))}
-		if ended.ExitCode != runner.ExitNotFound {
+		answer = smiAnswer{ExitCode: ended.ExitCode, Output: lastOutput(slices.Concat(ended.Stdout, ended.Stderr))}
+		if ended.ExitCode != runner.ExitNotFound || answer.cannotRun() {
 			break
 		}
 	}

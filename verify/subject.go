@@ -65,7 +65,22 @@ func (s *subject) checks() []check {
 	for _, command := range s.promise.Verify.Checks {
 		all = append(all, commandCheck(command))
 	}
-	return slices.DeleteFunc(all, func(c check) bool { return c.applies != nil && !c.applies(s) })
+	var chosen []check
+	for _, c := range all {
+		if c.applies == nil || c.applies(s) {
+			chosen = append(chosen, c)
+		} else if s.requires(c) && s.reaches(report.Standard) {
+			chosen = append(chosen, check{id: c.id, layer: c.layer, judge: inapplicable})
+		}
+	}
+	return chosen
+}
+
+func (s *subject) requires(c check) bool { return slices.Contains(s.promise.Verify.Require, c.id) }
+
+// inapplicable keeps a required check from passing by not running.
+func inapplicable(s *subject) outcome {
+	return skip(report.NotOffered, "it does not apply to this image at the level %s", s.options.Level)
 }
 
 func (s *subject) reaches(level report.Level) bool {

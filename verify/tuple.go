@@ -12,9 +12,14 @@ import (
 
 var promiseChecks = []check{
 	{id: "recipe.tuple", layer: "recipe", applies: standard(), essential: true, needs: []string{imagePython},
-		probes: tupleProbes, judge: judgeTuple, judgesFailures: true},
+		probes: tupleProbes, judge: judgeTuple, judgesFailures: true,
+		means:  "Each part of the promised tuple is what was seen loaded.",
+		remedy: "Mend the checks above."},
+	statedCheck,
 	{id: "recipe.targets", layer: "recipe", applies: standard(func(s *subject) bool { return s.promise.Verify.RequireTargets }),
-		gpu: true, essential: true, needs: []string{driverKernel}, judge: judgeTargets},
+		gpu: true, essential: true, needs: []string{driverKernel}, judge: judgeTargets,
+		means:  "Only with `require_targets`: this host is every target. If not, the verdict is `incomplete`.",
+		remedy: "Verify on such a host."},
 }
 
 func libraryName(library string) string { return "libraries.version:" + library }
@@ -62,7 +67,10 @@ func tupleProbes(s *subject) []probes.Request {
 	if s.hasCuPy() {
 		requests = append(requests, cupyBuildProbe)
 	}
-	if s.hasTorch() || s.promise.Tuple.CuDNN != "" {
+	if s.hasTensorFlow() {
+		requests = append(requests, tensorFlowBuildProbe)
+	}
+	if s.hasTorch() || s.hasTensorFlow() || s.promise.Tuple.CuDNN != "" {
 		requests = append(requests, s.libraryProbe("cudnn"))
 	}
 	if s.hasNCCL() {
@@ -79,7 +87,7 @@ func (s *subject) tuple() recipes.Tuple {
 	}
 	seen := recipes.Tuple{
 		CUDA: version(s.cudaProbe().Name), Python: firstParts(s.python().Version, 2), OS: s.python().OS,
-		Torch: version(torchProbe.Name), CuPy: version(cupyBuildProbe.Name),
+		Torch: version(torchProbe.Name), CuPy: version(cupyBuildProbe.Name), TensorFlow: version(tensorFlowBuildProbe.Name),
 		NCCL: version(libraryName("nccl")), CuDNN: version(libraryName("cudnn")),
 	}
 	// The library knows three parts of its version. Its package has a fourth.
@@ -103,6 +111,7 @@ func judgeTuple(s *subject) outcome {
 		{"Python", promised.Python, seen.Python, pythonProbe.Name},
 		{"torch", promised.Torch, seen.Torch, torchProbe.Name},
 		{"CuPy", promised.CuPy, seen.CuPy, cupyBuildProbe.Name},
+		{"TensorFlow", promised.TensorFlow, seen.TensorFlow, tensorFlowBuildProbe.Name},
 		{"NCCL", promised.NCCL, seen.NCCL, libraryName("nccl")},
 		{"cuDNN", promised.CuDNN, seen.CuDNN, libraryName("cudnn")},
 		{"the OS", promised.OS, seen.OS, pythonProbe.Name},

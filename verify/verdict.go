@@ -3,7 +3,6 @@ package verify
 import (
 	"encoding/json"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/imgsmith/imgsmith/verify/report"
@@ -36,9 +35,13 @@ func (s *subject) judge(checks []check) error {
 		if decided.hostFault != nil {
 			return decided.hostFault
 		}
-		if decided.status == report.Warn && slices.Contains(s.promise.Verify.Require, c.id) {
+		if decided.status == report.Warn && s.requires(c) {
 			decided.status, decided.usable = report.Fail, true
 			decided.summary += " (the recipe requires this check)"
+		}
+		if decided.reason == report.NotOffered && s.requires(c) {
+			decided = skip(report.Blocked, "%s, but the recipe requires this check", decided.summary).
+				withFix("verify where it can run, or remove it from verify.require").stillUsable()
 		}
 		s.outcomes[c.id] = decided
 	}
@@ -61,6 +64,7 @@ func (s *subject) report(now time.Time) *report.Report {
 	r := &report.Report{
 		Schema: report.Schema, Level: s.options.Level, Time: now.UTC().Truncate(time.Second), Tool: s.options.Tool,
 		Image: s.options.Image, Tuple: s.tuple(), Host: s.host(), Launch: s.launch, Untested: s.untested(),
+		Memory: s.memory(), NCCL: s.sweep(), Telemetry: s.telemetry(),
 	}
 	if s.options.NoGPU {
 		r.Launch.GPUs = ""

@@ -32,6 +32,8 @@ type Options struct {
 	NoGPU bool
 	// Promise is what the image must be. When it is nil, the lock that the image carries is used, if any.
 	Promise *recipes.Image
+	// Recipe adds its checks and targets to the promise, and holds the image to the versions that it states.
+	Recipe *recipes.Recipe
 }
 
 // Run checks the image. One that fails gives a report and no error: an error means
@@ -64,13 +66,13 @@ func during(ctx context.Context, name string, work func() error) error {
 // checkFoundation learns what the image holds and whether it reaches the GPU, which decides the other checks.
 func (s *subject) checkFoundation(ctx context.Context, in runner.Runner) error {
 	checks := slices.DeleteFunc(builtIn(), func(c check) bool { return !c.foundation })
-	batch := probes.Batch{Requests: append(s.requests(checks), lockProbe), GPU: !s.options.NoGPU}
+	batch := probes.Batch{Requests: append(s.requests(checks), lockProbe, findNVCCProbe), GPU: !s.options.NoGPU}
 	results, err := probes.Run(ctx, in, batch)
 	if err != nil {
 		return err
 	}
 	maps.Copy(s.results, results)
-	if err := s.adoptImageLock(); err != nil {
+	if err := cmp.Or(s.adoptImageLock(), s.addRecipe()); err != nil {
 		return err
 	}
 	if !s.options.NoGPU && !s.hasPython() {
@@ -83,7 +85,7 @@ func (s *subject) checkFoundation(ctx context.Context, in runner.Runner) error {
 
 func (s *subject) checkStack(ctx context.Context, in runner.Runner) error {
 	checks := slices.DeleteFunc(s.checks(), func(c check) bool { return c.foundation })
-	batch := probes.Batch{Requests: s.requests(checks), GPU: s.hasGPU(), Serial: s.gpuIsTight()}
+	batch := probes.Batch{Requests: append(s.requests(checks), s.watchers()...), GPU: s.hasGPU(), Serial: s.gpuIsTight()}
 	var probed, withoutGPU map[string]probes.Result
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
@@ -113,6 +115,11 @@ func (s *subject) checkStack(ctx context.Context, in runner.Runner) error {
 	for _, results := range append(gathered, probed, withoutGPU, withGPU) {
 		maps.Copy(s.results, results)
 	}
+	batch.Requests = s.requests(checks) // what is left are the follow-ups
+	if probed, err = probes.Run(ctx, in, batch); err != nil {
+		return err
+	}
+	maps.Copy(s.results, probed)
 	return s.judge(checks)
 }
 

@@ -1,6 +1,7 @@
-"""Usage: stack.py recipe PACKAGE... | stack.py wheels FOLDER PACKAGE...
+"""Usage: stack.py recipe PACKAGE... | stack.py wheels FOLDER PACKAGE... | stack.py copy FOLDER PACKAGE...
 
-Turns packages installed for this Python back into a recipe, and into wheels with all that they need.
+Turns packages installed for this Python back into a recipe, or with all that they need into wheels
+or into another site-packages.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import hashlib
 import io
 import platform
 import re
+import shutil
 import sys
 import zipfile
 from concurrent.futures import ProcessPoolExecutor
@@ -100,8 +102,18 @@ def write_wheels(folder: Path, packages: list[str]) -> None:
     print(f"{len(sizes)} wheels, {sum(sizes) / 1e6:.0f} MB")
 
 
+def copy(folder: Path, name: str) -> None:
+    for path in metadata.distribution(name).files or []:
+        if path.parts[0] != ".." and Path(path.locate()).is_file():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(str(path.locate()), folder / path)
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "recipe":
         print_recipe(sys.argv[2:])
+    elif sys.argv[1] == "copy":
+        with ProcessPoolExecutor() as copiers:
+            list(copiers.map(partial(copy, Path(sys.argv[2])), sorted(with_dependencies(sys.argv[3:]), reverse=True)))
     else:
         write_wheels(Path(sys.argv[2]), sys.argv[3:])

@@ -101,6 +101,8 @@ type Launch struct {
 	User       string   `json:"user,omitempty"`
 	ShmBytes   int64    `json:"shm_bytes,omitempty"`
 	Entrypoint string   `json:"entrypoint,omitempty"`
+	// Here says that no container was started: the checks ran in a pod, a batch job or on the bare host.
+	Here bool `json:"here,omitempty"`
 }
 
 // Check is the outcome of one check, with the facts that it was judged on.

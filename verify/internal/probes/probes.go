@@ -40,6 +40,8 @@ type Request struct {
 	Env     map[string]string `json:"env,omitempty"` // must be the same throughout a process
 	// Alone holds the probe back until nothing else is running, as it measures the whole GPU.
 	Alone bool `json:"alone,omitempty"`
+	// Throughout asks the probe before all others and again after them, in a process of its own. The second answer counts.
+	Throughout bool `json:"throughout,omitempty"`
 	// Retry repeats a failed probe in a fresh process, in case an earlier one was the cause.
 	Retry   bool    `json:"retry,omitempty"`
 	Timeout float64 `json:"timeout"` // seconds
@@ -60,6 +62,9 @@ type Failure struct {
 	Detail  string `json:"detail,omitempty"` // the traceback, or the last output
 	// GPUFreeBytes is the free memory of the fullest GPU, after an error that a lack of it could explain.
 	GPUFreeBytes *int64 `json:"gpu_free_bytes,omitempty"`
+	// With it come the host's free memory, and what torch's allocator held without using it.
+	HostFreeBytes *int64 `json:"host_free_bytes,omitempty"`
+	IdleBytes     int64  `json:"idle_bytes,omitempty"`
 }
 
 // Kind sorts failures.
@@ -120,7 +125,7 @@ func newJob(batch Batch) (runner.Job, error) {
 		request.Timeout = cmp.Or(request.Timeout, defaultTimeout)
 		requests = append(requests, request)
 		job.Timeout += time.Duration(request.Timeout * float64(time.Second))
-		if request.Alone || request.Retry { // these may be asked twice
+		if request.Alone || request.Retry || request.Throughout { // these may be asked twice
 			job.Timeout += time.Duration(request.Timeout * float64(time.Second))
 		}
 	}

@@ -25,9 +25,13 @@ class Importer:
     def create_module(self, spec: object) -> None:
         return None
 
+    def get_source(self, name: str) -> str:
+        """Triton compiles a kernel from its source text."""
+        return self.sources[name.partition(".")[2] or "__init__"]
+
     def exec_module(self, module: ModuleType) -> None:
-        name = module.__name__.partition(".")[2] or "__init__"
-        exec(compile(self.sources[name], f"<imgsmith>/{name}.py", "exec"), module.__dict__)  # noqa: S102
+        module.__file__ = f"<imgsmith>/{module.__name__.partition('.')[2] or '__init__'}.py"
+        exec(compile(self.get_source(module.__name__), module.__file__, "exec"), module.__dict__)  # noqa: S102
 
 
 def start(sources: dict[str, str]) -> None:

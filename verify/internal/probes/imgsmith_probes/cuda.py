@@ -40,11 +40,19 @@ def device_count() -> int:
     return integer("cuDeviceGetCount")
 
 
-def use(index: int) -> None:
+def use(index: int) -> c_void_p:
     """Makes current the primary context of a GPU, which is the one that frameworks use."""
     context = c_void_p()
     call("cuDevicePrimaryCtxRetain", byref(context), integer("cuDeviceGet", index))
     call("cuCtxSetCurrent", context)
+    return context
+
+
+def attribute(number: int, index: int) -> int:
+    """Is 0 for an attribute that the driver is too old to know."""
+    value = c_int()
+    library().cuDeviceGetAttribute(byref(value), number, integer("cuDeviceGet", index))
+    return value.value
 
 
 def free_bytes() -> int:
@@ -77,3 +85,10 @@ def read(address: int, size: int) -> bytes:
     buffer = ctypes.create_string_buffer(size)
     call("cuMemcpyDtoH_v2", buffer, c_uint64(address), c_size_t(size))
     return buffer.raw
+
+
+def extent(address: int) -> tuple[int, int]:
+    """The start and size of the driver's allocation that holds an address, or zeros."""
+    start, size = c_uint64(), c_size_t()
+    library().cuMemGetAddressRange_v2(byref(start), byref(size), c_uint64(address))
+    return start.value, size.value

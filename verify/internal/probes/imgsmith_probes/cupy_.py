@@ -8,7 +8,7 @@ from typing import Any
 import cupy
 import numpy
 
-from . import libraries, memory, traces
+from . import cuda, libraries, memory, traces
 
 # The header is there because CuPy's own kernels need it, and an image may well lack it.
 SOURCE = """
@@ -55,12 +55,21 @@ class Allocator:
     def __init__(self, gpu: int) -> None:
         cupy.cuda.Device(gpu).use()
         self.pool = cupy.get_default_memory_pool()
+        self.extents: set[tuple[int, int]] = set()
 
     def name(self) -> str:
         return type(self.pool).__name__
 
     def allocate(self, size: int) -> Any:
-        return self.pool.malloc(size)
+        block = self.pool.malloc(size)
+        self.extents.add(cuda.extent(block.ptr))
+        return block
+
+    def segments(self, blocks: list[Any]) -> list[list[int]]:
+        """The pool has no map of its own, so the driver is asked which of its allocations still stand."""
+        standing = sorted(extent for extent in self.extents if cuda.extent(extent[0]) == extent)
+        spans = sorted((block.ptr, block.mem.size) for block in blocks)
+        return [traces.lay_out(start, size, spans) for start, size in standing]
 
     def write_and_read(self, block: Any, value: int) -> list[int]:
         view = cupy.ndarray(block.mem.size, cupy.uint8, block)

@@ -8,15 +8,22 @@ import glob
 import os
 import re
 import subprocess
-from ctypes import byref, c_size_t, c_void_p
+import uuid
+from ctypes import byref, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
 from . import cuda, libraries
 
-SETTINGS = ("CUDA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "LD_LIBRARY_PATH")
+SETTINGS = (
+    *("CUDA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "LD_LIBRARY_PATH"),
+    *("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"),
+)
 DRIVER_FOLDERS = ("/usr/local/nvidia/lib64", "/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib/wsl/lib")
-COMPUTE_MODE, CAPABILITY_MAJOR, CAPABILITY_MINOR = 20, 75, 76  # of CUdevice_attribute
+# Of CUdevice_attribute.
+COMPUTE_MODE, CAPABILITY_MAJOR, CAPABILITY_MINOR = 20, 75, 76
+MANAGED_MEMORY, VIRTUAL_MEMORY, MEMORY_POOLS = 83, 102, 115
+MANAGED_BYTES, ATTACH_GLOBAL = 1 << 20, 1
 THREADS = 16
 
 # Each thread stores the square of its number. The driver compiles this for any GPU since Maxwell.
@@ -80,29 +87,59 @@ def is_mounted(path: str) -> bool:
 
 def describe(index: int) -> dict[str, Any]:
     device = cuda.integer("cuDeviceGet", index)
-    name, total = ctypes.create_string_buffer(256), c_size_t()
+    name, identity, total = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16), c_size_t()
     cuda.call("cuDeviceGetName", name, len(name), device)
+    cuda.call("cuDeviceGetUuid", identity, device)
     cuda.call("cuDeviceTotalMem_v2", byref(total), device)
-    mode, major, minor = (
-        cuda.integer("cuDeviceGetAttribute", attribute, device)
-        for attribute in (COMPUTE_MODE, CAPABILITY_MAJOR, CAPABILITY_MINOR)
-    )
-    facts = {"name": name.value.decode(), "capability": f"{major}.{minor}", "memory_bytes": total.value}
-    facts["exclusive"] = mode != 0
+    facts = {
+        "name": name.value.decode(),
+        "uuid": f"GPU-{uuid.UUID(bytes=identity.raw)}",
+        "capability": f"{cuda.attribute(CAPABILITY_MAJOR, index)}.{cuda.attribute(CAPABILITY_MINOR, index)}",
+        "memory_bytes": total.value,
+        "exclusive": cuda.attribute(COMPUTE_MODE, index) != 0,
+        "no_virtual_memory": not cuda.attribute(VIRTUAL_MEMORY, index),
+        "no_memory_pools": not cuda.attribute(MEMORY_POOLS, index),
+    }
     try:
         cuda.use(index)
         facts["free_bytes"] = cuda.free_bytes()
-        facts["squares"] = squares()
+        out = cuda.allocate(4 * THREADS)
+        write_squares(out)
+        facts["squares"] = array.array("I", cuda.read(out.value, 4 * THREADS)).tolist()
     except cuda.CudaError as error:
         facts.update(error=str(error), code=error.code)
     return facts
 
 
-def squares() -> list[int]:
-    module, kernel, out = c_void_p(), c_void_p(), cuda.allocate(4 * THREADS)
+def write_squares(out: c_uint64) -> None:
+    module, kernel = c_void_p(), c_void_p()
     cuda.call("cuModuleLoadData", byref(module), SQUARES)
     cuda.call("cuModuleGetFunction", byref(kernel), module, b"squares")
     parameters = (c_void_p * 1)(ctypes.addressof(out))
     cuda.call("cuLaunchKernel", kernel, 1, 1, 1, THREADS, 1, 1, 0, None, parameters, None)
     cuda.call("cuCtxSynchronize")
-    return array.array("I", cuda.read(out.value, 4 * THREADS)).tolist()
+
+
+def managed() -> dict[str, Any]:
+    os.environ.pop("CUDA_DISABLE_PTX_JIT", None)
+    return {"gpus": [managed_on(index) for index in range(cuda.device_count())]}
+
+
+def managed_on(index: int) -> dict[str, Any]:
+    """The CPU fills the memory, a kernel overwrites its start, and the CPU reads both ends, all through one pointer."""
+    if not cuda.attribute(MANAGED_MEMORY, index):
+        return {"unsupported": True}
+    try:
+        cuda.use(index)
+        if cuda.free_bytes() < 64 * MANAGED_BYTES:  # more managed memory than is free can hang the GPU
+            raise cuda.CudaError("cuMemAllocManaged", cuda.OUT_OF_MEMORY)
+        pointer = c_uint64()
+        cuda.call("cuMemAllocManaged", byref(pointer), c_size_t(MANAGED_BYTES), ATTACH_GLOBAL)
+        words = (ctypes.c_uint32 * (MANAGED_BYTES // 4)).from_address(pointer.value)
+        ctypes.memset(words, 1, MANAGED_BYTES)
+        write_squares(pointer)
+        facts = {"squares": words[:THREADS], "last_word": words[-1]}
+        cuda.call("cuMemFree_v2", pointer)
+        return facts
+    except cuda.CudaError as error:
+        return {"error": str(error), "code": error.code}

@@ -77,11 +77,11 @@ class Allocator:
     def __init__(self, gpu: int) -> None:
         torch.cuda.set_device(gpu)
         self.gpu = gpu
+        self.backend: str = getattr(torch.cuda, "get_allocator_backend", lambda: "native")()
 
     def name(self) -> str:
-        backend = torch.cuda.get_allocator_backend() if hasattr(torch.cuda, "get_allocator_backend") else "native"
-        if backend != "native":
-            return str(backend)
+        if self.backend != "native":
+            return self.backend
         _held = self.allocate(1 << 20)
         expandable = any(segment.get("is_expandable") for segment in torch.cuda.memory_snapshot())
         return "expandable_segments" if expandable else "native"
@@ -95,6 +95,14 @@ class Allocator:
 
     def reserved(self) -> int:
         return int(torch.cuda.memory_reserved())
+
+    def segments(self, blocks: list[Any]) -> list[list[int]]:
+        if self.backend != "native":  # the driver keeps its map to itself
+            return []
+        return [
+            [block["size"] if block["state"] == "active_allocated" else -block["size"] for block in segment["blocks"]]
+            for segment in torch.cuda.memory_snapshot()
+        ]
 
     def release(self) -> None:
         torch.cuda.synchronize()
@@ -115,18 +123,32 @@ def fragmentation(cap: int) -> dict[str, Any]:
 
 
 class Ranks:
-    """One rank on each GPU, through the NCCL that torch uses."""
+    """A rank on each GPU for which there are values, through the NCCL that torch uses."""
 
-    def __init__(self, count: int, values: Callable[[int], list[float]], repeats: int) -> None:
-        self.sent = [torch.tensor(values(rank), device=f"cuda:{rank}").repeat(repeats) for rank in range(count)]
+    def __init__(self, values: list[list[float]], size: int) -> None:
+        groups = [torch.tensor(group, dtype=torch.float32, device=f"cuda:{gpu}") for gpu, group in enumerate(values)]
+        self.sent = [group.repeat(size // 4 // len(group)) for group in groups]
         self.received = [torch.zeros_like(tensor) for tensor in self.sent]
 
-    def all_reduce(self) -> None:
-        torch.cuda.nccl.all_reduce(self.sent, self.received)
+    def all_reduce(self, size: int) -> None:
+        torch.cuda.nccl.all_reduce(*([t[: size // 4] for t in tensors] for tensors in (self.sent, self.received)))
 
     def wait(self) -> None:
         for tensor in self.received:
             torch.cuda.synchronize(tensor.device)
 
-    def read(self, rank: int) -> list[float]:
-        return list(self.received[rank].tolist())
+    def read(self, place: int, size: int) -> list[float]:
+        return list(self.received[place][: size // 4].tolist())
+
+
+class DistributedRank(Ranks):
+    """One rank of a torch.distributed job, on the first GPU."""
+
+    def __init__(self, rank: int, count: int, meeting: str, values: list[float], size: int) -> None:
+        super().__init__([values], size)
+        self.received = self.sent  # torch.distributed works in place
+        store = torch.distributed.FileStore(meeting, count)
+        torch.distributed.init_process_group("nccl", store=store, rank=rank, world_size=count)
+
+    def all_reduce(self, size: int) -> None:
+        torch.distributed.all_reduce(self.sent[0][: size // 4])

@@ -2,84 +2,18 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import json
 import os
-import queue
+import shutil
 import signal
-import subprocess
-import sys
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import IO, Any, Dict
 
 from . import MARKER
-
-Message = Dict[str, Any]
-
-
-class Worker:
-    """A Python process that answers one request at a time."""
-
-    def __init__(self, sources: dict[str, str], command: str, env: dict[str, str]) -> None:
-        pipe = subprocess.PIPE
-        self.process = subprocess.Popen(
-            [sys.executable, "-c", command],
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            env={**os.environ, **env},
-            start_new_session=True,
-        )
-        self.replies: queue.Queue[Message | None] = queue.Queue()
-        self.output: collections.deque[bytes] = collections.deque(maxlen=16)
-        self.drain = threading.Thread(target=self.keep_output, args=(self.process.stderr,), daemon=True)
-        self.drain.start()
-        threading.Thread(target=self.read_replies, args=(self.process.stdout,), daemon=True).start()
-        self.send(sources)
-        self.send({"role": "worker"})
-
-    def keep_output(self, stream: IO[bytes]) -> None:
-        self.output.extend(iter(lambda: stream.readline(500), b""))
-
-    def read_replies(self, stream: IO[bytes]) -> None:
-        for line in stream:
-            if line.startswith(MARKER.encode()):
-                self.replies.put(json.loads(line[len(MARKER) :]))
-        self.replies.put(None)
-
-    def send(self, message: Message) -> None:
-        assert self.process.stdin
-        with contextlib.suppress(BrokenPipeError):  # ask() learns of the death from the replies
-            self.process.stdin.write(json.dumps(message).encode() + b"\n")
-            self.process.stdin.flush()
-
-    def ask(self, request: Message) -> Message:
-        self.send(request)
-        try:
-            reply = self.replies.get(timeout=request["timeout"])
-        except queue.Empty:
-            return self.failure("timeout", f"no answer within {request['timeout']:g} s")
-        if reply is not None:
-            return reply
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(5)
-        code = self.process.returncode or 0
-        return self.failure("crash", f"Python died: {signal.strsignal(-code) if code < 0 else f'exit code {code}'}")
-
-    def failure(self, kind: str, message: str) -> Message:
-        self.end()
-        self.drain.join(1)
-        detail = b"".join(self.output.copy()).decode(errors="replace")
-        return {"failure": {"kind": kind, "message": message, "detail": detail}}
-
-    def end(self) -> None:
-        if self.process.returncode is None:
-            os.killpg(self.process.pid, signal.SIGKILL)
-            with contextlib.suppress(subprocess.TimeoutExpired):  # it may be stuck in the driver
-                self.process.wait(10)
+from .process import Message, Worker, kit
 
 
 class Session:
@@ -87,8 +21,7 @@ class Session:
 
     printing = threading.Lock()
 
-    def __init__(self, sources: dict[str, str], command: str, requests: list[Message]) -> None:
-        self.sources, self.command = sources, command
+    def __init__(self, requests: list[Message]) -> None:
         self.together = [request for request in requests if not request.get("alone")]
         self.alone = [request for request in requests if request.get("alone")]
         self.worker: Worker | None = None
@@ -116,7 +49,7 @@ class Session:
             print("\n" + MARKER + json.dumps(reply), flush=True)
 
     def ask(self, request: Message) -> Message:
-        self.worker = self.worker or Worker(self.sources, self.command, request.get("env", {}))
+        self.worker = self.worker or Worker(request.get("env", {}))
         reply = self.worker.ask(request)
         if "failure" in reply:  # an error of CUDA's sticks to the process
             self.end()
@@ -128,15 +61,38 @@ class Session:
         self.worker = None
 
 
-def main(sources: dict[str, str], order: Message) -> None:
+def run(requests: list[Message], serial: bool) -> None:
     processes: dict[str, list[Message]] = {}
-    for request in order["requests"]:
+    for request in requests:
         processes.setdefault(request["process"], []).append(request)
-    sessions = [Session(sources, order["command"], requests) for requests in processes.values()]
-    if not order["serial"]:
-        with ThreadPoolExecutor(len(sessions)) as pool:
+    sessions = [Session(requests) for requests in processes.values()]
+    if not serial:
+        # Each may load a framework, which on a small host would run out of memory or time if all did at once.
+        with ThreadPoolExecutor(max(4, len(os.sched_getaffinity(0)))) as pool:
             list(pool.map(Session.run_together, sessions))
     for session in sessions:
-        if order["serial"]:
+        if serial:
             session.run_together()
         session.run_alone()
+
+
+def stop(number: int, frame: object) -> None:
+    """The workers end by themselves when their parent has gone."""
+    shutil.rmtree(kit["scratch"], ignore_errors=True)
+    os._exit(128 + number)
+
+
+def main(sources: dict[str, str], order: Message) -> None:
+    kit.update(sources=sources, command=order["command"], scratch="")
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    with contextlib.suppress(OSError):  # only the probes that need it fail
+        kit["scratch"] = tempfile.mkdtemp(prefix="imgsmith-")
+    watchers = [(Session([]), request) for request in order["requests"] if request.get("throughout")]
+    for session, request in watchers:
+        session.ask(request)
+    run([request for request in order["requests"] if not request.get("throughout")], order["serial"])
+    for session, request in watchers:
+        session.run(request)
+        session.end()
+    shutil.rmtree(kit["scratch"], ignore_errors=True)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import random
 from typing import Any, Callable, Iterator, Protocol, Tuple
 
+from . import cuda
+
 MIB = 1 << 20
 
 # Gives a named block a size, in place of what it had. Size 0 frees it.
@@ -19,6 +21,8 @@ class Allocator(Protocol):
     def reserved(self) -> int: ...
     def release(self) -> None: ...
     def limit(self, size: int | None) -> None: ...
+    def segments(self, blocks: list[Any]) -> list[list[int]]:
+        """The sizes of the blocks of each segment. An idle block's is negative."""
 
 
 def training(draw: Callable[[], float]) -> Iterator[Event]:
@@ -54,35 +58,55 @@ def measure(allocator: Allocator, cap: int) -> dict[str, Any]:
     allocator.limit(cap)
     # Of all that Random offers, only random() is promised to stay the same between Pythons.
     traces = [
-        {"name": trace.__name__, **replay(allocator, trace(random.Random(1).random), cap)}
+        {"name": trace.__name__, **replay(allocator, list(trace(random.Random(1).random)), cap)}
         for trace in (training, inference)
     ]
     allocator.limit(None)
     return {"allocator": allocator.name(), "cap_bytes": cap, "traces": traces}
 
 
-def replay(allocator: Allocator, events: Iterator[Event], cap: int) -> dict[str, Any]:
+def replay(allocator: Allocator, events: list[Event], cap: int) -> dict[str, Any]:
     allocator.release()
     blocks: dict[str, tuple[Any, int]] = {}
-    in_use = peak_in_use = peak_reserved = refused = 0
-    for name, size in events:
+    facts: dict[str, Any] = {"peak_in_use": 0, "peak_reserved": 0, "refused": 0}
+    in_use, fullest = 0, fullest_moment(events)
+    for moment, (name, size) in enumerate(events):
         in_use -= blocks.pop(name, (None, 0))[1]
         if not size:
             continue
         blocks[name] = attempt(allocator, size), size
         if blocks[name][0] is None:
             del blocks[name]
-            refused += 1
-            continue
-        in_use += size
-        peak_in_use, peak_reserved = max(peak_in_use, in_use), max(peak_reserved, allocator.reserved())
-    return {
-        "peak_in_use": peak_in_use,
-        "peak_reserved": peak_reserved,
-        "refused": refused,
-        "free_under_cap": cap - in_use,
-        "largest_block": largest_block(allocator, cap - in_use),
-    }
+            facts["refused"] += 1
+            state = {"bytes": size, "reserved": allocator.reserved(), "gpu_free_bytes": cuda.free_bytes()}
+            facts.setdefault("first_refusal", state)
+        else:
+            in_use += size
+            facts["peak_in_use"] = max(facts["peak_in_use"], in_use)
+            facts["peak_reserved"] = max(facts["peak_reserved"], allocator.reserved())
+        if moment == fullest:
+            facts["segments"] = allocator.segments([block for block, _ in blocks.values()])
+    return {**facts, "free_under_cap": cap - in_use, "largest_block": largest_block(allocator, cap - in_use)}
+
+
+def fullest_moment(events: list[Event]) -> int:
+    """The event after which most is in use."""
+    sizes: dict[str, int] = {}
+    totals = []
+    for moment, (name, size) in enumerate(events):
+        sizes[name] = size
+        totals.append((sum(sizes.values()), size > 0, moment))
+    return max(totals)[2]
+
+
+def lay_out(start: int, size: int, spans: list[tuple[int, int]]) -> list[int]:
+    """The blocks of one segment, from the sorted addresses and sizes of all that are in use."""
+    blocks, at = [], start
+    for address, length in spans:
+        if start <= address < start + size:
+            blocks += [at - address, length]
+            at = address + length
+    return [block for block in (*blocks, at - start - size) if block]
 
 
 def attempt(allocator: Allocator, size: int) -> Any:

@@ -1,0 +1,57 @@
+"""Triton and torch.compile, which build code as they run. Their caches start empty, as in a new container."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from typing import Any, Callable
+
+from .process import scratch
+
+SIZE = 4096
+
+
+def compare(name: str, make: Callable[[], Callable[[Any, Any], Any]]) -> dict[str, Any]:
+    cache = scratch(name)
+    os.environ.update(TRITON_CACHE_DIR=cache, TORCHINDUCTOR_CACHE_DIR=cache, TORCHINDUCTOR_COMPILE_THREADS="1")
+    import torch
+
+    from . import pytorch
+
+    def operation(x: Any, y: Any) -> Any:
+        if not x.is_cuda:
+            return formula(x, y)
+        with torch.cuda.device(x.device):
+            return compiled(x, y)
+
+    try:
+        compiled = make()
+        return pytorch.compare(operation, pytorch.inputs((SIZE,), (SIZE,)), ["float32"])
+    except Exception:
+        if os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang"):  # where Triton looks
+            raise
+        return {"no_compiler": True}
+
+
+def formula(x: Any, y: Any) -> Any:
+    return x * y + 3 * x
+
+
+def triton_kernel() -> dict[str, Any]:
+    def make() -> Any:
+        from . import triton_
+
+        return triton_.launch
+
+    return compare("triton", make)
+
+
+def torch_compile() -> dict[str, Any]:
+    def make() -> Any:
+        import torch
+        import torch._dynamo
+
+        torch._dynamo.config.suppress_errors = False  # or it would fall back to eager code, and seem to work
+        return torch.compile(formula, fullgraph=True)
+
+    return compare("inductor", make)

@@ -1,0 +1,25 @@
+"""torch and CuPy in one process. Whichever comes first chooses the libraries that both get."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from . import libraries
+
+
+def share(order: list[str]) -> dict[str, Any]:
+    modules = {name: importlib.import_module(name) for name in order}
+    torch, cupy = modules["torch"], modules["cupy"]
+    torch.cuda.init()
+    gpus = []
+    for gpu in range(torch.cuda.device_count()):
+        with torch.cuda.device(gpu), cupy.cuda.Device(gpu):
+            tensor = torch.arange(4, dtype=torch.float32, device="cuda")
+            array = cupy.from_dlpack(tensor)
+            array *= 3
+            cupy.cuda.Device(gpu).synchronize()
+            torch.from_dlpack(array).add_(1)
+            torch.cuda.synchronize()
+            gpus.append({"torch": tensor.tolist(), "cupy": array.tolist()})
+    return {"gpus": gpus, "nccl": libraries.mapped("libnccl")}

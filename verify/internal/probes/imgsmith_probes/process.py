@@ -1,0 +1,109 @@
+"""Worker processes, which the supervisor starts, and so may a probe that needs a second process."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from typing import IO, Any, Dict
+
+from . import MARKER
+
+Message = Dict[str, Any]
+
+# What it takes to start a worker: its command, the probes' sources and the scratch folder.
+kit: Message = {}
+
+
+def scratch(name: str) -> str:
+    """A folder that is empty when the checks begin, and that the supervisor removes."""
+    if not kit["scratch"]:
+        raise OSError("no temporary folder can be written: set TMPDIR")
+    path = os.path.join(kit["scratch"], name)
+    os.makedirs(path, exist_ok=True)
+    return path
+
+
+class Worker:
+    """A Python process that answers one request at a time."""
+
+    def __init__(self, env: dict[str, str]) -> None:
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", kit["command"]],
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env={**os.environ, **env},
+            start_new_session=True,
+        )
+        self.replies: queue.Queue[Message | None] = queue.Queue()
+        self.output: collections.deque[bytes] = collections.deque(maxlen=16)
+        self.drain = threading.Thread(target=self.keep_output, args=(self.process.stderr,), daemon=True)
+        self.drain.start()
+        threading.Thread(target=self.read_replies, args=(self.process.stdout,), daemon=True).start()
+        self.send(kit["sources"])
+        self.send({"role": "worker", "parent": os.getpid(), "command": kit["command"], "scratch": kit["scratch"]})
+
+    def keep_output(self, stream: IO[bytes]) -> None:
+        self.output.extend(iter(lambda: stream.readline(500), b""))
+
+    def read_replies(self, stream: IO[bytes]) -> None:
+        for line in stream:
+            if line.startswith(MARKER.encode()):
+                self.replies.put(json.loads(line[len(MARKER) :]))
+        self.replies.put(None)
+
+    def send(self, message: Message) -> None:
+        assert self.process.stdin
+        with contextlib.suppress(BrokenPipeError):  # receive() learns of the death from the replies
+            self.process.stdin.write(json.dumps(message).encode() + b"\n")
+            self.process.stdin.flush()
+
+    def ask(self, request: Message) -> Message:
+        self.send(request)
+        return self.receive(request["timeout"])
+
+    def receive(self, timeout: float) -> Message:
+        try:
+            reply = self.replies.get(timeout=timeout)
+        except queue.Empty:
+            return self.failure("timeout", f"no answer within {timeout:g} s")
+        if reply is not None:
+            return reply
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(5)
+        code = self.process.returncode or 0
+        return self.failure("crash", f"Python died: {signal.strsignal(-code) if code < 0 else f'exit code {code}'}")
+
+    def failure(self, kind: str, message: str) -> Message:
+        self.end()
+        self.drain.join(1)
+        detail = b"".join(self.output.copy()).decode(errors="replace")
+        return {"failure": {"kind": kind, "message": message, "detail": detail}}
+
+    def end(self) -> None:
+        if self.process.returncode is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            with contextlib.suppress(subprocess.TimeoutExpired):  # it may be stuck in the driver
+                self.process.wait(10)
+
+
+class PeerError(Exception):
+    """The failure of a probe's second process, which becomes the probe's own."""
+
+    def __init__(self, failure: Message) -> None:
+        super().__init__(failure["message"])
+        self.failure = failure
+
+
+def facts_of(reply: Message) -> Any:
+    if "failure" in reply:
+        raise PeerError(reply["failure"])
+    return reply["facts"]

@@ -1,0 +1,48 @@
+package verify
+
+import (
+	"testing"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/verify/internal/probes"
+	"github.com/imgsmith/imgsmith/verify/report"
+)
+
+// TestKindsThatOnlyAGPUShows has a case for each. Its name says whether the fault was recorded on a GPU,
+// or constructed by altering a recording of a healthy stack.
+func TestKindsThatOnlyAGPUShows(t *testing.T) {
+	noVirtualMemory := both(sets(gpusProbe.Name, "gpus/0/no_virtual_memory", true), raises(matmulProbe.Name, "RuntimeError: CUDA driver error: operation not supported"))
+	for _, test := range []struct {
+		kind, recording string
+		alter           func(*replay)
+		check           string // empty for a fault of the host
+		status          report.Status
+		says            string
+	}{
+		{"silent-wrong-results/recorded", "wrong-results", both(), "torch.matmul", report.Fail, "wrong float32 results"},
+		{"silent-wrong-results/recorded", "wrong-results", both(), "cudnn.convolution", report.Fail, "wrong float32 results"},
+		{"allocator-fragmentation/recorded", "torch-cupy", asks(recipes.Verify{Fragmentation: recipes.Fragmentation{MaxWaste: new(0.3)}}),
+			"memory.fragmentation", report.Fail, envLine(expandableSegments)},
+		{"triton-libcuda-unseen/constructed", "torch-cupy", raises(tritonProbe.Name, "AssertionError: libcuda.so cannot found!"), tritonKernel, report.Fail, "TRITON_LIBCUDA_PATH"},
+		{"nccl-p2p-hang/constructed", "torch-cupy", both(twoGPUs, func(r *replay) { r.says(withoutP2PName, r.said[allReduceName]["facts"]) }, ends(allReduceName, probes.Timeout)),
+			"", "", "hangs with peer-to-peer"},
+		{"p2p-silent-corruption/constructed", "torch-cupy", both(twoGPUs, sets(copiesName, "copies/1/intact", false)), "", "", "from GPU 1 to GPU 0"},
+		{"allocator-setting-ignored/constructed", "expandable-segments", sets(fragmentationProbe.Name, "allocator", "native"), "memory.fragmentation", report.Warn, "ignores it"},
+		{"expandable-segments-ipc/constructed", "expandable-segments", raises(sharingName, "RuntimeError: pidfd_getfd: Operation not permitted"),
+			"memory.sharing", report.Warn, "unset PYTORCH_CUDA_ALLOC_CONF"},
+		{"vmm-unsupported/constructed", "expandable-segments", noVirtualMemory, "torch.matmul", report.Fail, "this GPU has no virtual memory calls"},
+		{"vmm-unsupported/constructed", "expandable-segments", noVirtualMemory, "memory.support", report.Fail, "remove it from PYTORCH_CUDA_ALLOC_CONF"},
+	} {
+		t.Run(test.kind, func(t *testing.T) {
+			r := promised(t, test.recording)
+			test.alter(r)
+			if test.check != "" {
+				expect(t, r.verify(), test.check, test.status, test.says)
+				return
+			}
+			_, err := Run(t.Context(), r, r.options)
+			expectFault(t, err, fault.ExitHost, test.says)
+		})
+	}
+}

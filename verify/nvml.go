@@ -1,0 +1,103 @@
+package verify
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/verify/internal/probes"
+	"github.com/imgsmith/imgsmith/verify/report"
+)
+
+const (
+	telemetryName = "nvml.telemetry"
+	removeNVML    = "take its folder off LD_LIBRARY_PATH and ld.so.conf, or remove it: libnvidia-ml must come from the host"
+)
+
+var nvmlProbe = probe("nvml.gpus", "nvml")
+
+type nvmlFacts struct {
+	cudaError
+	Path    string
+	Mounted bool
+	GPUs    []nvmlGPU
+}
+
+type nvmlGPU struct {
+	report.GPU
+	UUID string
+	MIG  bool
+}
+
+// judgeNVML matters because NCCL, torch's device count and every monitor ask NVML, and kernels do not.
+func judgeNVML(s *subject, found nvmlFacts) outcome {
+	if found.Path == "" {
+		return judgeAbsentNVML(s, found)
+	}
+	problem := found.Error
+	for index, gpu := range s.gpus() {
+		problem = cmp.Or(problem, found.disagreement(index, gpu))
+	}
+	ofImage := !found.Mounted && strings.TrimPrefix(path.Base(found.Path), "libnvidia-ml.so.") != s.host().Driver
+	switch {
+	case problem == "":
+		return pass("NVML and the driver API agree on %s", count(len(s.gpus()), "GPU"))
+	case ofImage:
+		return fail("%s is loaded in place of the host's NVML: %s", found.Path, problem).withFix(removeNVML)
+	}
+	return blameHost(fault.Host("the host's NVML does not work as its driver API does: %s", problem).
+		WithFix("reboot if the driver was upgraded, and regenerate any CDI specification"))
+}
+
+func judgeAbsentNVML(s *subject, found nvmlFacts) outcome {
+	given, _ := facts[hostFacts](s, hostProbe.Name)
+	switch capabilities := given.Env["NVIDIA_DRIVER_CAPABILITIES"]; {
+	case found.Error == "":
+		return nonsense()
+	case !strings.Contains(found.Error, "libnvidia-ml.so.1: cannot open shared object"):
+		return fail("the NVML that the image finds does not load: %s", firstLine(found.Error)).withFix(removeNVML)
+	case !admits(capabilities, "utility"):
+		return warn("NVIDIA_DRIVER_CAPABILITIES=%s keeps NVML, which NCCL needs, out of the container", capabilities).withFix(fixCapabilities)
+	}
+	return skip(report.NotOffered, "this host's driver comes without NVML")
+}
+
+// disagreement says how NVML's account of a GPU differs from the driver API's, if it does.
+func (n nvmlFacts) disagreement(index int, gpu gpuFacts) string {
+	at := slices.IndexFunc(n.GPUs, func(other nvmlGPU) bool { return other.UUID == gpu.UUID })
+	if at < 0 {
+		if slices.ContainsFunc(n.GPUs, func(other nvmlGPU) bool { return other.MIG }) {
+			return "" // an instance has an identity of its own
+		}
+		return describeGPU(index, gpu.GPU) + " is unknown to NVML"
+	}
+	// CUDA's total leaves out what the driver keeps for itself. A GPU that shares the host's memory has none in NVML.
+	other := n.GPUs[at]
+	sameMemory := other.MemoryBytes == 0 || other.MemoryBytes >= gpu.MemoryBytes*9/10 && other.MemoryBytes*3/4 <= gpu.MemoryBytes
+	if other.MIG || sameMemory && cmp.Or(other.Capability, gpu.Capability) == gpu.Capability {
+		return ""
+	}
+	return describeGPU(index, gpu.GPU) + " is " + describeGPU(index, other.GPU) + " to NVML"
+}
+
+// watchers are the probes that belong to no check, and run while the others do.
+func (s *subject) watchers() []probes.Request {
+	if !s.hasGPU() {
+		return nil
+	}
+	var uuids []string
+	for _, gpu := range s.gpus() {
+		uuids = append(uuids, gpu.UUID)
+	}
+	request := probeWith(telemetryName, "telemetry", map[string]any{"uuids": uuids})
+	request.Throughout, request.Timeout = true, 10
+	return []probes.Request{request}
+}
+
+// telemetry is no part of the verdict: without it a report only lacks its charts.
+func (s *subject) telemetry() []report.Telemetry {
+	found, _ := facts[[]report.Telemetry](s, telemetryName)
+	return slices.DeleteFunc(found, func(t report.Telemetry) bool { return t.GPU < 0 || t.GPU >= len(s.gpus()) })
+}
