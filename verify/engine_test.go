@@ -120,6 +120,29 @@ func TestInAnEngine(t *testing.T) {
 		expect(t, check(tree{recipes.ImageLockPath[1:]: []byte("{")}), imagePython, report.Fail, "damaged")
 	})
 
+	t.Run("shared memory", func(t *testing.T) {
+		id := must(engine.Load(t.Context(), base, ""))
+		for bytes, want := range map[int64]report.Status{1 << 20: report.Fail, 64 << 20: report.Warn, gib: report.Pass} {
+			s := newSubject(Options{Level: report.Standard}, report.Launch{})
+			in := must(dockerrunner.New(engine.Client, id, dockerrunner.Launch{ShmBytes: bytes}))
+			s.results = must(probes.Run(t.Context(), in, probes.Batch{Requests: sharedMemoryProbes(s)}))
+			if got := on(sharedMemoryName, judgeSharedMemory)(s); got.status != want || !strings.Contains(got.summary, size(bytes)) {
+				t.Errorf("%d bytes: %s, %s", bytes, got.status, got.summary)
+			}
+		}
+	})
+
+	// The first rank to import torch hangs, as one does whose peer never arrives.
+	t.Run("a rank's failure ends the other, and is the probe's", func(t *testing.T) {
+		files := tree{}
+		files.install("torch", "1", "import os, time\nif os.environ['NCCL_HOSTID'].endswith('0'): time.sleep(1e6)\nraise OSError('no space left')")
+		request := probeWith(twoRanksName, "ranks", map[string]any{"torch": true, "size": gib, "timeout": 1e5})
+		results := must(probes.Run(t.Context(), start(files), probes.Batch{Requests: []probes.Request{request}}))
+		if failure := results[twoRanksName].Failure; failure == nil || failure.Message != "OSError: no space left" {
+			t.Errorf("got %s", must(json.Marshal(results)))
+		}
+	})
+
 	t.Run("a hang costs one probe", func(t *testing.T) {
 		files := tree{}
 		files.install("hangs", "1", "import time; time.sleep(1e6)")

@@ -1,8 +1,9 @@
-"""Checks what a build left in the registry, without imgsmith's help.
+"""Checks what a build left in the registry or in a report, without imgsmith's help.
 
 expect.py blessed REPOSITORY@DIGEST LOCK    prints REPOSITORY:TAG
 expect.py candidate REPOSITORY@DIGEST       prints REPOSITORY:TAG
 expect.py empty REPOSITORY REGISTRY_FOLDER
+expect.py check REPORT ID=STATUS            or - for any JSON
 """
 
 from __future__ import annotations
@@ -84,6 +85,13 @@ def empty(repository: str, folder: str) -> None:
     require(not (repositories / repository.split("/", 1)[1] / "_manifests").exists(), "no tag or manifest was pushed")
 
 
+def check(path: str, wanted: str) -> None:
+    report = json.loads(Path(path).read_text())
+    if wanted != "-":
+        said = {f"{c['id']}={c['status']}": c["summary"] for c in report.get("checks", [])}
+        require(wanted in said, f"{wanted}: {said.get(wanted)}")
+
+
 if __name__ == "__main__":
-    expectations: dict[str, Any] = {"blessed": blessed, "candidate": candidate, "empty": empty}
+    expectations: dict[str, Any] = {"blessed": blessed, "candidate": candidate, "empty": empty, "check": check}
     expectations[sys.argv[1]](*sys.argv[2:])

@@ -61,6 +61,15 @@ func TestExpectBlessedNeedsTagsAndEvidence(t *testing.T) {
 	expect("a blessed image", true, repository.Tag(tag).String())
 }
 
+func TestExpectCheck(t *testing.T) {
+	for wanted, holds := range map[string]bool{"driver.gpus=fail": true, "driver.gpus=pass": false, "absent=fail": false} {
+		output, err := exec.Command("python3", "expect.py", "check", "../../testdata/gpu-host/refused.json", wanted).CombinedOutput()
+		if (err == nil) != holds {
+			t.Errorf("%s: %v\n%s", wanted, err, output)
+		}
+	}
+}
+
 func TestExpectEmptySeesAnUntaggedManifest(t *testing.T) {
 	storage := t.TempDir()
 	if err := os.MkdirAll(filepath.Join(storage, "docker/registry/v2/repositories/pushed/_manifests/revisions"), 0o755); err != nil {

@@ -2,7 +2,7 @@
 # Runs the main job for real on a GPU machine without Docker or a network. See docs/development.md.
 #
 # Usage: run.sh [--no-gpu] OUTPUT_FOLDER [STAGE...]
-# Stages: bless verify refuse (the default), setup (which those imply), stop.
+# Stages: bless levels refuse faults machine (the default), setup (which those imply), stop.
 set -euo pipefail
 
 here=$(dirname "$(realpath "$0")")
@@ -12,12 +12,12 @@ if [[ ${1:-} == --no-gpu ]]; then
 	shift
 fi
 if (($# == 0)) || ((EUID != 0)); then
-	echo "usage, as root: $0 [--no-gpu] OUTPUT_FOLDER [setup|bless|verify|refuse|stop]..." >&2
+	echo "usage, as root: $0 [--no-gpu] OUTPUT_FOLDER [setup|bless|levels|refuse|faults|machine|stop]..." >&2
 	exit 2
 fi
 output=$(realpath -m "$1")
 shift
-(($#)) || set -- bless verify refuse
+(($#)) || set -- bless levels refuse faults machine
 
 work=${GPU_HOST_WORK:-/var/tmp}/imgsmith-gpu-host
 python=${GPU_HOST_PYTHON:-python3}
@@ -33,6 +33,8 @@ unset DOCKER_CONTEXT
 
 # shellcheck source=scripts/gpu-host/setup.sh
 source "$here/setup.sh"
+# shellcheck source=scripts/gpu-host/trials.sh
+source "$here/trials.sh"
 
 say() { printf '[%4d s] %s\n' "$SECONDS" "$*" >&2; }
 
@@ -68,12 +70,6 @@ bless() {
 	fi
 }
 
-verify() {
-	local tag
-	tag=$(cat "$work/published")
-	imgsmith verify "$tag" "${no_gpu[@]}" --report "$output/verify.json"
-}
-
 refuse() {
 	write_recipe faulty
 	echo "env: {${fault%%=*}: \"${fault#*=}\"}" >>"$recipe"
@@ -94,7 +90,7 @@ main() {
 	for stage; do
 		case $stage in
 		setup) ;;
-		bless | verify | refuse | stop)
+		bless | levels | refuse | faults | machine | stop)
 			# A job, because a function called as a condition would ignore its own failures.
 			timed "$stage" &
 			wait $! || failed+=("$stage")
