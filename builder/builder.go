@@ -7,8 +7,11 @@
 package builder
 
 import (
+	"archive/tar"
 	"context"
 	"crypto/rand"
+	"io"
+	"maps"
 	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -21,7 +24,8 @@ import (
 	"github.com/imgsmith/imgsmith/recipes"
 )
 
-// Locator says where locked wheels are today: an absolute path or a URL for each SHA-256.
+// Locator says where locked files are today: an absolute path or a URL for each SHA-256, and a folder for each
+// commit. It is asked for wheels, for sources and their tools, and for a standalone Python as a nameless package.
 type Locator func(ctx context.Context, packages []recipes.Package) (map[string]string, error)
 
 // Options are what a build needs beside the lock.
@@ -30,6 +34,12 @@ type Options struct {
 	Locate   Locator
 	// ContextDir is the folder that copied files are relative to.
 	ContextDir string
+	// Secrets are the values of the lock's secrets, by ID. SecretFiles are the files that they
+	// came from, which BuildKit is not given as part of any folder.
+	Secrets     map[string][]byte
+	SecretFiles []string
+	// RecipeFiles are left out of source folders, so that a change to them rebuilds no wheel.
+	RecipeFiles []string
 	// CacheDir holds downloads and layers. Empty means IMGSMITH_CACHE, else the user's cache folder.
 	CacheDir string
 	// Recompress writes each wheel layer as one gzip stream: slower, for readers that stop after the first.
@@ -56,7 +66,9 @@ type build struct {
 	solver     *buildkit.Solver
 	splicer    *splicer
 	baseConfig *v1.ConfigFile
+	platform   v1.Platform
 	groups     []group
+	secrets    map[string][]byte
 
 	// The layers, from the bottom up. wheels and bytecode have an entry for each group.
 	base, system []layer
@@ -76,6 +88,7 @@ func newBuild(ctx context.Context, lock recipes.Image, options Options) (*build,
 	if b.graph.ignored, err = readContext(options.ContextDir, lock.Copy); err != nil {
 		return nil, err
 	}
+	b.platform, b.graph.ignored = *platform, append(b.graph.ignored, patternsFor(options.ContextDir, options.SecretFiles)...)
 	if b.store, err = cache.Open(options.CacheDir); err != nil {
 		return nil, err
 	}
@@ -85,15 +98,55 @@ func newBuild(ctx context.Context, lock recipes.Image, options Options) (*build,
 	if err := b.planWheels(ctx, *platform, options); err != nil {
 		return nil, err
 	}
-	if b.ownLock, err = storeLockLayer(b.store, *platform, lock); err != nil {
+	if python := lock.Python; python.File != "" {
+		if b.graph.python, err = b.fileLayer(ctx, recipes.Package{File: python.File, SHA256: python.SHA256}, options.Locate); err != nil {
+			return nil, err
+		}
+	}
+	if err := b.storeOwnLock(); err != nil {
 		return nil, err
 	}
-	session := buildkit.Session{Platform: *platform, Secrets: b.graph.site.secrets}
-	if len(lock.Copy) > 0 {
+	return b, b.openSolver(options)
+}
+
+func (b *build) openSolver(options Options) (err error) {
+	session := buildkit.Session{Platform: b.platform, Secrets: b.graph.site.secrets}
+	if len(b.graph.lock.Run) > 0 && options.BuildKit != nil {
+		if err := b.takeSecrets(options.Secrets); err != nil {
+			return err
+		}
+		session.SSH = b.graph.lock.SSH
+	}
+	session.Hidden = slices.AppendSeq(b.graph.site.credentials(), maps.Values(b.secrets))
+	if options.ContextDir != "" || len(b.graph.lock.Copy) > 0 {
 		session.Folders = map[string]string{contextName: options.ContextDir}
 	}
 	b.solver, err = buildkit.NewSolver(options.BuildKit, b.store, session)
-	return b, err
+	return err
+}
+
+// fileLayer is a layer that holds just one locked archive, for a step to mount.
+func (b *build) fileLayer(ctx context.Context, archive recipes.Package, locate Locator) (layer, error) {
+	var made layer
+	key := "file layer " + archive.File + " " + archive.SHA256
+	if b.store.Recall(key, &made) && made.isStored(b.store) {
+		return made, nil
+	}
+	fetcher, err := newFetcher(ctx, b.store, []recipes.Package{archive}, locate)
+	if err != nil {
+		return made, err
+	}
+	size, err := fetcher.fetchedSize(ctx, archive)
+	if err != nil {
+		return made, err
+	}
+	made, err = storeFileLayer(b.store, b.platform, "", []*tar.Header{fileHeader(archive.File, size)}, func(w io.Writer) error {
+		return copyFile(w, b.store.BlobPath(digestOf(archive)))
+	})
+	if err != nil {
+		return made, err
+	}
+	return made, b.store.Remember(key, made)
 }
 
 func (b *build) readBase(ctx context.Context, cacheDir string) error {
@@ -111,16 +164,23 @@ func (b *build) readBase(ctx context.Context, cacheDir string) error {
 
 func (b *build) planWheels(ctx context.Context, platform v1.Platform, options Options) error {
 	lock := b.graph.lock
-	budget, err := groupBudget(len(b.base), len(lock.Run))
+	budget, err := groupBudget(len(b.base)+optionalLayers(lock), len(lock.Run))
 	if err != nil {
 		return err
 	}
-	fetcher, err := newFetcher(ctx, b.store, lock.Packages, options.Locate)
+	packages, err := buildSources(ctx, b.store, lock, options)
 	if err != nil {
 		return err
 	}
-	packages, err := fetcher.sized(ctx, lock.Packages)
+	b.graph.lock.Packages = slices.Clone(lock.Packages)
+	for i, p := range packages {
+		b.graph.lock.Packages[i].Version = p.Version
+	}
+	fetcher, err := newFetcher(ctx, b.store, packages, options.Locate)
 	if err != nil {
+		return err
+	}
+	if packages, err = fetcher.sized(ctx, packages); err != nil {
 		return err
 	}
 	b.groups = groupWheels(packages, budget)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -14,7 +15,7 @@ import (
 // imageConfig is the base's configuration with the recipe's settings applied as a Dockerfile would.
 func imageConfig(lock recipes.Image, base v1.Config, wheelLibraries []string) v1.Config {
 	config := base
-	config.Env = imageEnv(lock, base, wheelLibraries)
+	config.Env = withKernelCaches(lock, imageEnv(lock, base, wheelLibraries))
 	config.Labels = imageLabels(lock, base)
 	if lock.Workdir != "" {
 		config.WorkingDir = workdir(lock, base)
@@ -22,6 +23,10 @@ func imageConfig(lock recipes.Image, base v1.Config, wheelLibraries []string) v1
 	if lock.User.Name != "" {
 		config.User = lock.User.Name
 	}
+	if lock.User.UID != 0 {
+		config.User = strconv.Itoa(lock.User.UID) // Kubernetes' runAsNonRoot cannot judge a name
+	}
+	config.OnBuild = nil // they were meant for this build, and must not fire in the next
 	if lock.Entrypoint != nil {
 		// The base's command was meant for the base's entry point.
 		config.Entrypoint, config.Cmd = slices.Clone(lock.Entrypoint), nil
@@ -33,10 +38,16 @@ func imageConfig(lock recipes.Image, base v1.Config, wheelLibraries []string) v1
 }
 
 func workdir(lock recipes.Image, base v1.Config) string {
-	if path.IsAbs(lock.Workdir) {
-		return path.Clean(lock.Workdir)
+	dir := expandPath(lock, base, lock.Workdir)
+	if path.IsAbs(dir) {
+		return path.Clean(dir)
 	}
-	return path.Join("/", base.WorkingDir, lock.Workdir)
+	return path.Join("/", base.WorkingDir, dir)
+}
+
+// expandPath fills in the image's variables, as WORKDIR and COPY do.
+func expandPath(lock recipes.Image, base v1.Config, text string) string {
+	return expander{inherited: imageEnv(lock, base, nil)}.expand(text)
 }
 
 func imageLabels(lock recipes.Image, base v1.Config) map[string]string {

@@ -1,6 +1,7 @@
 package builder
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -30,14 +31,33 @@ func readContext(dir string, copies []recipes.Copy) ([]string, error) {
 	}
 	for _, entry := range copies {
 		from := path.Clean(entry.From)
-		if matches, _ := fs.Glob(os.DirFS(dir), from); len(matches) == 0 {
-			return nil, fault.Usage("there is no %s to copy in %s", entry.From, dir).WithFix("give copy.from relative to the recipe")
+		if err := CheckCopy(dir, entry); err != nil {
+			return nil, err
 		}
 		if hidden, _ := matcher.MatchesOrParentMatches(from); hidden && !matcher.Exclusions() {
 			return nil, fault.Usage("%s cannot be copied, because it is ignored", entry.From).At(ignoreFile).WithFix("add the line !%s there", from)
 		}
 	}
 	return ignored, nil
+}
+
+// CheckCopy says whether an entry has something to copy inside dir. It is quick, so it can come before locking.
+func CheckCopy(dir string, entry recipes.Copy) error {
+	root, err := os.OpenRoot(cmp.Or(dir, "."))
+	if err != nil {
+		return fault.Usage("cannot read the recipe's folder: %w", err).WithFix("make it readable")
+	}
+	defer root.Close()
+	matches, _ := fs.Glob(os.DirFS(root.Name()), path.Clean(entry.From))
+	if len(matches) == 0 {
+		return fault.Usage("there is no %s to copy in %s", entry.From, dir).WithFix("give copy.from relative to the recipe")
+	}
+	for _, match := range matches {
+		if _, err := root.Stat(match); err != nil {
+			return fault.Usage("%s cannot be copied: %w", match, err).WithFix("a link must be relative, and stay inside the recipe's folder: put the file itself there")
+		}
+	}
+	return nil
 }
 
 func readIgnored(path string) ([]string, error) {

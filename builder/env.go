@@ -46,6 +46,18 @@ func imageEnv(lock recipes.Image, base v1.Config, wheelLibraries []string) []str
 	return env
 }
 
+// withKernelCaches moves the caches of compiled kernels out of the home folder, which a pod with another UID or a
+// read-only root cannot write to. The run steps do not get these, or they would leave a folder of root's there.
+func withKernelCaches(lock recipes.Image, env []string) []string {
+	if slices.ContainsFunc(lock.Packages, func(p recipes.Package) bool { return p.Name == "triton" }) && indexOf(env, "TRITON_CACHE_DIR") < 0 {
+		env = append(env, "TRITON_CACHE_DIR=/tmp/triton-cache")
+	}
+	if lock.Tuple.CuPy != "" && indexOf(env, "CUPY_CACHE_DIR") < 0 {
+		env = append(env, "CUPY_CACHE_DIR=/tmp/cupy-cache")
+	}
+	return env
+}
+
 // libraryPath puts the wheels' CUDA libraries on the path, since CuPy finds them in no other
 // way, and takes off the folders that would shadow them or the host's driver.
 func libraryPath(inherited string, wheelLibraries []string, ownCUDA bool) string {
@@ -89,12 +101,16 @@ func (e expander) Get(key string) (string, bool) {
 	}
 	rest := expander{e.inherited, maps.Clone(e.own)}
 	delete(rest.own, key)
+	return rest.expand(text), true
+}
+
+func (e expander) expand(text string) string {
 	return variableOrEscape.ReplaceAllStringFunc(text, func(reference string) string {
-		if value, _, err := shell.NewLex('\\').ProcessWord(reference, rest); err == nil {
+		if value, _, err := shell.NewLex('\\').ProcessWord(reference, e); err == nil {
 			return value
 		}
 		return reference
-	}), true
+	})
 }
 
 func (e expander) Keys() []string { return slices.Sorted(maps.Keys(e.own)) }

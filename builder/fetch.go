@@ -71,6 +71,10 @@ func (f *fetcher) size(ctx context.Context, p recipes.Package) (int64, error) {
 			return size, nil
 		}
 	}
+	return f.fetchedSize(ctx, p)
+}
+
+func (f *fetcher) fetchedSize(ctx context.Context, p recipes.Package) (int64, error) {
 	path, err := f.fetch(ctx, p)
 	if err != nil {
 		return 0, err

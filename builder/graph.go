@@ -40,6 +40,10 @@ type graph struct {
 	ignored []string
 	// contextID differs between builds, or a shared BuildKit would take one's files for the other's.
 	contextID string
+	// python holds the archive of the lock's standalone Python.
+	python layer
+	// forSources is set for a build stage. That is thrown away, so it needs no bytecode.
+	forSources bool
 }
 
 // whole describes the entire image, with the layers from most to least stable.
@@ -51,13 +55,20 @@ func (g graph) whole(wheels []wheelLayers, ownLock layer) llb.State {
 func (g graph) system() llb.State {
 	state := g.baseImage()
 	if len(g.lock.Apt) > 0 || g.lock.AptRefreshed != "" {
+		fix := "check the names under apt, and that the builder reaches the base's archive; " + aptMirrorVariable + " names a mirror"
+		if g.lock.AptRefreshed != "" {
+			fix += "; lock --upgrade asked for apt's updates, and deleting apt_refreshed from the lock does without them"
+		}
 		state = state.Run(
 			script(aptScript, g.lock.Apt...),
 			llb.AddEnv("IMGSMITH_APT_REFRESHED", g.lock.AptRefreshed),
 			llb.AddMount(scratchPath+"/apt", llb.Scratch(), llb.ForceNoOutput),
 			g.site.network(nil), g.site.aptMirror(),
-			buildkit.Step("install system packages", "check the names under apt, and that the builder reaches the base's archive; "+aptMirrorVariable+" names a mirror"),
+			buildkit.Step("install system packages", fix),
 		).Root()
+	}
+	if g.lock.Python.File != "" {
+		state = g.withPython(state)
 	}
 	return g.withVenv(state)
 }
@@ -150,7 +161,7 @@ func (g graph) copies(workdir string) *llb.FileAction {
 	}
 	var action *llb.FileAction
 	for _, entry := range g.lock.Copy {
-		action = action.Copy(context, entry.From, destination(workdir, entry.To), options...)
+		action = action.Copy(context, entry.From, destination(workdir, expandPath(g.lock, g.base, entry.To)), options...)
 	}
 	return action
 }
@@ -172,7 +183,7 @@ func (g graph) beforeRun(wheels []wheelLayers) llb.State {
 	parts := []llb.State{g.system()}
 	for _, group := range wheels {
 		parts = append(parts, group.Files.state())
-		if group.hasSources() {
+		if group.hasSources() && !g.forSources {
 			parts = append(parts, g.bytecode(group.name, group.Sources))
 		}
 	}
@@ -182,13 +193,17 @@ func (g graph) beforeRun(wheels []wheelLayers) llb.State {
 func (g graph) afterRun(wheels []wheelLayers) llb.State {
 	env := imageEnv(g.lock, g.base, libraryFolders(wheels))
 	state := withEnv(g.beforeRun(wheels), env).Dir(workdir(g.lock, g.base))
+	key := "run"
+	if g.forSources {
+		key = "build.run"
+	}
 	for i, command := range g.lock.Run {
 		state = state.Run(
 			// -e, so that a step of several lines cannot hide a failure.
 			llb.Args([]string{"/bin/sh", "-ec", command}),
 			llb.AddEnv("USER", "root"),
-			g.site.network(env),
-			buildkit.LoudStep(fmt.Sprintf("run step %d: %s", i+1, strings.SplitN(command, "\n", 2)[0]), "mend that step under run in the recipe"),
+			g.site.network(env), g.secrets(),
+			buildkit.LoudStep(fmt.Sprintf("%s step %d: %s", key, i+1, strings.SplitN(command, "\n", 2)[0]), "mend that step under "+key+" in the recipe"),
 		).Root()
 	}
 	return state

@@ -34,6 +34,19 @@ func (g group) size() (total int64) {
 	return total
 }
 
+// optionalLayers counts those of a standalone Python, and of the project and its bytecode.
+func optionalLayers(lock recipes.Image) (count int) {
+	if lock.Python.File != "" {
+		count++
+	}
+	if slices.ContainsFunc(lock.Packages, isProject) {
+		count += 2
+	}
+	return count
+}
+
+func isProject(p recipes.Package) bool { return p.Source != nil && p.Source.Project }
+
 // groupBudget is how many groups fit, at two layers each: files and bytecode.
 func groupBudget(baseLayers, runSteps int) (int, error) {
 	budget := (maxLayers - fixedLayers - baseLayers - runSteps) / 2
@@ -46,13 +59,18 @@ func groupBudget(baseLayers, runSteps int) (int, error) {
 
 // groupWheels gives the biggest wheels a layer each and spreads the rest over pools by the hash
 // of their names, so that adding or changing a small package changes one pool and no other layer.
+// The user's project changes most often, so it comes last.
 func groupWheels(packages []recipes.Package, budget int) []group {
 	pools := make([]group, min(maxPools, (budget+1)/2))
 	bySize := slices.SortedFunc(slices.Values(packages), func(a, b recipes.Package) int {
 		return cmp.Or(cmp.Compare(b.Size, a.Size), cmp.Compare(a.Name, b.Name))
 	})
-	var groups []group
+	var groups, last []group
 	for _, p := range bySize {
+		if isProject(p) {
+			last = append(last, group{p.Name, []recipes.Package{p}})
+			continue
+		}
 		if p.Size >= bigWheel && len(groups) < budget-len(pools) {
 			groups = append(groups, group{p.Name, []recipes.Package{p}})
 			continue
@@ -70,7 +88,7 @@ func groupWheels(packages []recipes.Package, budget int) []group {
 			groups = append(groups, pool)
 		}
 	}
-	return groups
+	return append(groups, last...)
 }
 
 // volatility orders big wheels from the least often changed: an engine reuses a layer only with all below it.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -17,7 +18,6 @@ import (
 
 	"github.com/imgsmith/imgsmith/internal/buildkit"
 	"github.com/imgsmith/imgsmith/internal/cache"
-	"github.com/imgsmith/imgsmith/recipes"
 )
 
 // fileTime is stamped on the files that a build generates, so that their layers do not depend on the clock.
@@ -38,7 +38,7 @@ func (l layer) state() llb.State {
 
 // isStored says whether the cache still holds the layer and its carrier.
 func (l layer) isStored(store *cache.Cache) bool {
-	return store.Has(l.Blob.Digest) && (l.Carrier == v1.Hash{} || store.HasImage(l.Carrier))
+	return store.Holds(l.Blob) && (l.Carrier == v1.Hash{} || store.HasImage(l.Carrier))
 }
 
 // storeLayer keeps the tar+gzip that write produces, and its carrier. write returns the digest of the tar.
@@ -115,22 +115,41 @@ func layersOf(image v1.Image, comment string) ([]layer, error) {
 	return layers, nil
 }
 
-// storeLockLayer makes the layer in which an image carries its own lock.
-func storeLockLayer(store *cache.Cache, platform v1.Platform, image recipes.Image) (layer, error) {
-	lock := recipes.Lock{Version: recipes.LockVersion, Images: []recipes.Image{image}}
-	text, err := lock.Marshal()
-	if err != nil {
-		return layer{}, err
-	}
-	return storeLayer(store, platform, "lock", func(w io.Writer) (string, error) {
+func fileHeader(path string, size int64) *tar.Header {
+	return &tar.Header{Name: strings.TrimPrefix(path, "/"), Mode: 0o644, Size: size, ModTime: fileTime}
+}
+
+// storeFileLayer makes a layer of some folders and, last, one file, whose bytes write produces.
+func storeFileLayer(store *cache.Cache, platform v1.Platform, comment string, headers []*tar.Header, write func(io.Writer) error) (layer, error) {
+	return storeLayer(store, platform, comment, func(w io.Writer) (string, error) {
 		compressed, diffID := gzip.NewWriter(w), sha256.New()
 		archive := tar.NewWriter(io.MultiWriter(compressed, diffID))
-		header := tar.Header{Name: strings.TrimPrefix(recipes.ImageLockPath, "/"), Mode: 0o644, Size: int64(len(text)), ModTime: fileTime}
-		if err := archive.WriteHeader(&header); err != nil {
-			return "", err
+		for _, header := range headers {
+			if err := archive.WriteHeader(header); err != nil {
+				return "", err
+			}
 		}
-		_, err := archive.Write(text)
-		err = errors.Join(err, archive.Close(), compressed.Close())
+		err := errors.Join(write(archive), archive.Close(), compressed.Close())
 		return fmt.Sprintf("sha256:%x", diffID.Sum(nil)), err
 	})
+}
+
+// eachEntry reads a layer that BuildKit made, until visit returns an error. io.EOF ends it without one.
+func eachEntry(store *cache.Cache, l layer, visit func(*tar.Header, io.Reader) error) error {
+	file, err := os.Open(store.BlobPath(l.Blob.Digest))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	stream, err := gzip.NewReader(file)
+	for archive := tar.NewReader(stream); err == nil; {
+		var header *tar.Header
+		if header, err = archive.Next(); err == nil {
+			err = visit(header, archive)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }

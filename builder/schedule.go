@@ -54,8 +54,23 @@ func (b *build) makeLayers(ctx context.Context) error {
 	task := progress.Start(ctx, "unpack the image and run its steps", 0)
 	var err error
 	b.run, err = b.export(ctx, b.graph.runLayers(b.wheels), "run step")
-	task.End(err)
-	return err
+	if task.End(err); err != nil {
+		return err
+	}
+	return cmp.Or(b.refuseLeaks(), b.storeOwnLock())
+}
+
+// spliceWheels makes only the wheels' layers, for a graph that BuildKit then solves whole.
+func (b *build) spliceWheels(ctx context.Context) error {
+	b.wheels = make([]wheelLayers, len(b.groups))
+	work, ctx := errgroup.WithContext(ctx)
+	for _, i := range biggestFirst(b.groups) {
+		work.Go(func() (err error) {
+			b.wheels[i], err = b.splicer.layers(ctx, b.groups[i])
+			return err
+		})
+	}
+	return work.Wait()
 }
 
 // biggestFirst orders the groups so that the longest chain of work starts first.
@@ -72,7 +87,7 @@ func biggestFirst(groups []group) []int {
 // BuildKit's cache and a change to the system packages.
 func (b *build) compile(ctx context.Context, group wheelLayers) ([]layer, error) {
 	lock := b.graph.lock
-	key := fmt.Sprintf("bytecode %x %s %s %s", sha256.Sum256([]byte(bytecodeScript)), lock.Base.Digest, lock.Interpreter, group.Sources.DiffID)
+	key := fmt.Sprintf("bytecode %x %s %s %s", sha256.Sum256([]byte(bytecodeScript)), lock.Base.Digest, lock.Interpreter+lock.Python.SHA256, group.Sources.DiffID)
 	var layers []layer
 	if b.store.Recall(key, &layers) && !slices.ContainsFunc(layers, func(l layer) bool { return !l.isStored(b.store) }) {
 		return layers, nil

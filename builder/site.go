@@ -3,6 +3,7 @@ package builder
 import (
 	"cmp"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/moby/buildkit/client/llb"
@@ -59,6 +60,19 @@ func (s site) network(env []string) llb.RunOption {
 	}
 	return options
 }
+
+// credentials are the passwords in the site's addresses, which a step may print.
+func (s site) credentials() (all [][]byte) {
+	for _, address := range []string{string(s.secrets[aptMirrorVariable]), s.proxy.HTTPProxy, s.proxy.HTTPSProxy, s.proxy.AllProxy} {
+		if parts := password.FindStringSubmatch(address); parts != nil {
+			all = append(all, []byte(parts[1]))
+		}
+	}
+	return all
+}
+
+// password matches the user where there is none, since that is then a token.
+var password = regexp.MustCompile(`://(?:[^:@/]*:)?([^/]+)@`)
 
 func (s site) aptMirror() llb.RunOption {
 	return llb.AddSecret(aptMirrorVariable, llb.SecretAsEnv(true), llb.SecretOptional)

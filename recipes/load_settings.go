@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"math"
 	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/imgsmith/imgsmith/recipes/facts"
 )
+
+var wildcard = regexp.MustCompile(`[*?[]`)
 
 func (d *decoder) copy(n *node) {
 	var entry Copy
@@ -22,12 +26,22 @@ func (d *decoder) copy(n *node) {
 	if n.kind == scalar {
 		from(n)
 	} else {
-		d.fields(n, "copy.", keys{"from": from, "to": d.set(&entry.To, lineForm)})
+		d.fields(n, "copy.", keys{"from": from, "to": d.set(&entry.To, lineForm, imagePathForm)})
 	}
 	if entry.From == "" && len(d.problems) == before {
 		d.fail(n.where, "this copy has no from").fix("write {from: src, to: /app/src}")
 	}
-	entry.To = cmp.Or(entry.To, entry.From)
+	switch {
+	case !wildcard.MatchString(entry.From):
+		entry.To = cmp.Or(entry.To, entry.From)
+	case exists(filepath.Join(d.recipe.Dir(), entry.From)):
+		entry.To, entry.From = cmp.Or(entry.To, entry.From), wildcard.ReplaceAllString(entry.From, "[$0]")
+	case entry.To == "" && wildcard.MatchString(path.Dir(entry.From)):
+		d.fail(n.where, "a wildcard in a folder's name leaves open where the files go").fix("add to: FOLDER")
+	default: // several files may match, and each keeps its name
+		entry.To = strings.TrimSuffix(cmp.Or(entry.To, path.Dir(entry.From)), "/") + "/"
+	}
+	d.recipe.places["copy."+entry.From] = n.where
 	d.recipe.Copy = append(d.recipe.Copy, entry)
 }
 

@@ -105,3 +105,14 @@ type Source struct {
 	With  []string  `json:"with,omitempty"`
 	Tools []Package `json:"tools,omitempty"`
 }
+
+// Description is what a source's build backend says of it.
+type Description struct {
+	// BuildRequires are the tools that it needs beyond those in pyproject.toml.
+	BuildRequires []string
+	// MissingModule is what it failed to import. The rest is empty while that or a tool is missing.
+	MissingModule string
+	// These are the fields of the wheel's metadata.
+	Name, Version, RequiresPython string
+	Requires, Extras              []string
+}

@@ -66,6 +66,12 @@ var (
 		_, err := name.NewRepository(repository)
 		return err == nil && !strings.Contains(repository, "//") && !strings.HasSuffix(repository, "/")
 	}}
+	imagePathForm = form{"a path in the image: ~ means nothing there", "write it out, such as /home/app", func(path string) bool { return !strings.HasPrefix(path, "~") }}
+	// A suffix must not make a moving tag pose as another tuple's, or as an immutable one.
+	reservedSuffix = matching(`(runtime|devel|arm64)(-.*)?|(.*-)?[0-9a-f]{12}`)
+	ownSuffixForm  = form{"a suffix of your own: it reads as a flavor, a platform or a digest", "choose another word, or put a letter such as g before the 12 digits", func(suffix string) bool {
+		return !reservedSuffix(suffix)
+	}}
 	// A tag of the user's must not be able to overwrite one that names a tuple, a candidate or evidence.
 	reservedTag  = matching(`(candidate-|sha256-|(cuda\d+\.\d+-)?py\d+\.\d+-).*`)
 	extraTagForm = form{"a tag of your own: imgsmith keeps tags of that shape for tuples, candidates and evidence", "choose another, such as latest, or use suffix", func(tag string) bool {

@@ -3,6 +3,7 @@
 Arguments: the root, and the time to stamp on what is written.
 """
 
+import concurrent.futures
 import importlib.util
 import multiprocessing
 import os
@@ -41,8 +42,10 @@ def main() -> None:
     warnings.simplefilter("ignore")
     tree = list(os.walk(os.path.join(ROOT, "opt", "venv")))
     sources = sorted(os.path.join(folder, name) for folder, _, names in tree for name in names)
-    with multiprocessing.get_context("fork").Pool(min(len(os.sched_getaffinity(0)), 16)) as pool:
-        pool.map(compile_one, sources, chunksize=16)
+    workers = min(len(os.sched_getaffinity(0)), 16)
+    # Unlike multiprocessing's own pool, this one fails when a worker is killed, and does not wait for ever.
+    with concurrent.futures.ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+        list(pool.map(compile_one, sources, chunksize=16))
     for folder, _, _ in tree:
         stamp(folder[len(ROOT) :])
 

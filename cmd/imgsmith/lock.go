@@ -13,6 +13,7 @@ import (
 
 func newLock(out *console) *cobra.Command {
 	var options lock.Options
+	var builder string
 	command := &cobra.Command{
 		Use:   "lock [RECIPE]",
 		Short: "Pin the base and every wheel in a lock beside the recipe",
@@ -29,7 +30,9 @@ RECIPE defaults to recipe.yaml. Standard output carries the lock's path.`,
 			if err != nil {
 				return err
 			}
-			locked, err := withProgress(ctx, out, func(ctx context.Context) (*recipes.Lock, error) { return lock.Ensure(ctx, recipe, options) })
+			locked, err := withProgress(ctx, out, func(ctx context.Context) (*recipes.Lock, error) {
+				return pipeline.Lock(ctx, recipe, builder, options)
+			})
 			if err != nil {
 				return err
 			}
@@ -44,6 +47,7 @@ RECIPE defaults to recipe.yaml. Standard output carries the lock's path.`,
 	flags.BoolVar(&options.Upgrade, "upgrade", false, "move every pin, the base's too, and make the next build take apt's updates")
 	flags.StringArrayVar(&options.UpgradePackages, "upgrade-package", nil, "move the pin of the package `NAME`; may be repeated")
 	flags.BoolVar(&options.Locked, "locked", false, "write nothing, and exit 2 if the lock is missing or stale")
+	flags.StringVar(&builder, "builder", "", "the `ADDRESS` of the BuildKit daemon that reads source packages (default: BUILDKIT_HOST, else one that imgsmith starts)")
 	command.MarkFlagsMutuallyExclusive("locked", "upgrade")
 	command.MarkFlagsMutuallyExclusive("locked", "upgrade-package")
 	return command

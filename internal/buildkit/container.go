@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -78,6 +79,7 @@ func (c daemonContainer) start(ctx context.Context) error {
 		&container.Config{Image: image.ID, Cmd: []string{"--oci-worker-net=host"}},
 		&container.HostConfig{
 			Privileged: true,
+			UsernsMode: "host", // an engine with userns-remap refuses privileges otherwise
 			// Steps reach what the host reaches: its proxies, its VPN and mirrors on its loopback.
 			NetworkMode: "host",
 			Mounts:      []mount.Mount{{Type: mount.TypeVolume, Source: c.name, Target: "/var/lib/buildkit"}},
@@ -85,7 +87,12 @@ func (c daemonContainer) start(ctx context.Context) error {
 	if err != nil && !errdefs.IsConflict(err) { // a conflict is another build that got there first
 		return err
 	}
-	return c.engine.Client.ContainerStart(ctx, c.name, container.StartOptions{})
+	// The engine reserves the name for that build before it can find the container by it.
+	for deadline := time.Now().Add(startupLimit); ; time.Sleep(100 * time.Millisecond) {
+		if err := c.engine.Client.ContainerStart(ctx, c.name, container.StartOptions{}); !errdefs.IsNotFound(err) || time.Now().After(deadline) {
+			return err
+		}
+	}
 }
 
 // dial reaches the daemon through the engine's API, so it needs no port, no mount and no docker command.

@@ -15,11 +15,13 @@ import (
 	"github.com/moby/buildkit/exporter/containerimage/exptypes"
 	"github.com/moby/buildkit/session"
 	"github.com/moby/buildkit/session/secrets/secretsprovider"
+	"github.com/moby/buildkit/session/sshforward/sshprovider"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/tonistiigi/fsutil"
 
 	"github.com/imgsmith/imgsmith/internal/cache"
+	"github.com/imgsmith/imgsmith/internal/fault"
 )
 
 // StoreID is the name under which graphs read the cache, with llb.OCIStore.
@@ -29,6 +31,10 @@ const StoreID = "imgsmith"
 type Session struct {
 	Platform v1.Platform
 	Secrets  map[string][]byte
+	// Hidden values are masked in the steps' output.
+	Hidden [][]byte
+	// SSH forwards the agent at SSH_AUTH_SOCK.
+	SSH bool
 	// Folders are the sources of llb.Local, by name.
 	Folders map[string]string
 }
@@ -44,12 +50,13 @@ type Solver struct {
 	root      string
 	content   content.Store
 	steps     *stepTracker
+	attached  []session.Attachable
 }
 
 // NewSolver prepares to solve any number of graphs, side by side.
 func NewSolver(client *client.Client, store *cache.Cache, session Session) (*Solver, error) {
-	s := &Solver{client: client, cache: store, session: session, folders: map[string]fsutil.FS{}, steps: newStepTracker()}
-	err := s.openFolders()
+	s := &Solver{client: client, cache: store, session: session, folders: map[string]fsutil.FS{}, steps: newStepTracker(session.Hidden)}
+	err := errors.Join(s.openFolders(), s.attach())
 	if err != nil {
 		return nil, err
 	}
@@ -65,6 +72,19 @@ func NewSolver(client *client.Client, store *cache.Cache, session Session) (*Sol
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+func (s *Solver) attach() error {
+	s.attached = []session.Attachable{secretsprovider.FromMap(s.session.Secrets)}
+	if !s.session.SSH {
+		return nil
+	}
+	agent, err := sshprovider.NewSSHAgentProvider([]sshprovider.AgentConfig{{}})
+	if err != nil {
+		return fault.Usage("cannot reach the ssh agent: %w", err).WithFix("set SSH_AUTH_SOCK to the socket of a running agent")
+	}
+	s.attached = append(s.attached, agent)
+	return nil
 }
 
 func (s *Solver) openFolders() error {
@@ -89,16 +109,13 @@ func (s *Solver) Close() error { return os.RemoveAll(s.root) }
 
 // Export solves state, and returns its layers as an image in the cache.
 func (s *Solver) Export(ctx context.Context, state llb.State) (v1.Image, error) {
-	definition, err := Marshal(ctx, state, s.session.Platform)
+	response, err := s.solve(ctx, state, client.ExportEntry{
+		Type:        client.ExporterOCI,
+		Attrs:       map[string]string{"tar": "false", "oci-mediatypes": "true", "compression": "gzip"},
+		OutputStore: s.content,
+	})
 	if err != nil {
 		return nil, err
-	}
-	statuses, watched := make(chan *client.SolveStatus), make(chan error)
-	watcher := s.steps.watch(ctx, definition)
-	go func() { watched <- watcher.follow(statuses) }()
-	response, err := s.client.Solve(ctx, definition, s.options(), statuses)
-	if failedStep := <-watched; err != nil {
-		return nil, explain(ctx, err, failedStep)
 	}
 	manifest, err := v1.NewHash(response.ExporterResponse[exptypes.ExporterImageDigestKey])
 	if err != nil {
@@ -107,21 +124,38 @@ func (s *Solver) Export(ctx context.Context, state llb.State) (v1.Image, error) 
 	return s.cache.Image(manifest)
 }
 
+// ExportFiles solves state, and writes its files into dir.
+func (s *Solver) ExportFiles(ctx context.Context, state llb.State, dir string) error {
+	_, err := s.solve(ctx, state, client.ExportEntry{Type: client.ExporterLocal, OutputDir: dir})
+	return err
+}
+
+func (s *Solver) solve(ctx context.Context, state llb.State, export client.ExportEntry) (*client.SolveResponse, error) {
+	definition, err := Marshal(ctx, state, s.session.Platform)
+	if err != nil {
+		return nil, err
+	}
+	statuses, watched := make(chan *client.SolveStatus), make(chan error)
+	watcher := s.steps.watch(ctx, definition)
+	go func() { watched <- watcher.follow(statuses) }()
+	response, err := s.client.Solve(ctx, definition, s.options(export), statuses)
+	if failedStep := <-watched; err != nil {
+		return nil, explain(ctx, err, failedStep)
+	}
+	return response, nil
+}
+
 // Marshal gives the definition of state for a platform, whatever this machine's is.
 func Marshal(ctx context.Context, state llb.State, platform v1.Platform) (*llb.Definition, error) {
 	return state.Marshal(ctx, llb.Platform(ocispec.Platform{OS: platform.OS, Architecture: platform.Architecture, Variant: platform.Variant}))
 }
 
-func (s *Solver) options() client.SolveOpt {
+func (s *Solver) options(export client.ExportEntry) client.SolveOpt {
 	return client.SolveOpt{
 		OCIStores:   map[string]content.Store{StoreID: s.content},
 		LocalMounts: s.folders,
 		SharedKey:   s.folderKey,
-		Session:     []session.Attachable{secretsprovider.FromMap(s.session.Secrets)},
-		Exports: []client.ExportEntry{{
-			Type:        client.ExporterOCI,
-			Attrs:       map[string]string{"tar": "false", "oci-mediatypes": "true", "compression": "gzip"},
-			OutputStore: s.content,
-		}},
+		Session:     s.attached,
+		Exports:     []client.ExportEntry{export},
 	}
 }

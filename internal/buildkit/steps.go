@@ -1,8 +1,11 @@
 package buildkit
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -33,15 +36,33 @@ func LoudStep(name, fix string) llb.ConstraintsOpt {
 }
 
 // stepTracker shows each step once, though several graphs may hold it.
-type stepTracker struct{ claimed sync.Map }
+type stepTracker struct {
+	claimed sync.Map
+	mask    *strings.Replacer
+}
 
-func newStepTracker() *stepTracker { return &stepTracker{} }
+// minHidden is the length below which masking a line of a secret, such as a brace, would only garble the output.
+const minHidden = 4
+
+// newStepTracker masks each line of the hidden values, since output is shown line by line.
+func newStepTracker(hidden [][]byte) *stepTracker {
+	lines := strings.Split(string(bytes.Join(hidden, []byte("\n"))), "\n")
+	slices.SortFunc(lines, func(a, b string) int { return len(b) - len(a) }) // one may start with another
+	var pairs []string
+	for _, line := range lines {
+		if line = strings.TrimSpace(line); len(line) >= minHidden {
+			pairs = append(pairs, line, "****")
+		}
+	}
+	return &stepTracker{mask: strings.NewReplacer(pairs...)}
+}
 
 type step struct {
 	name string
 	fix  string
 	loud bool
 	task progress.Task
+	mask *strings.Replacer
 	log  []byte
 	// line is output that still lacks its newline.
 	line string
@@ -58,7 +79,7 @@ func (t *stepTracker) watch(ctx context.Context, definition *llb.Definition) *wa
 	for id, metadata := range definition.Metadata {
 		if name := metadata.Description[nameKey]; name != "" {
 			if _, taken := t.claimed.LoadOrStore(id, true); !taken {
-				w.steps[id] = &step{name: name, fix: metadata.Description[fixKey], loud: metadata.Description[loudKey] != ""}
+				w.steps[id] = &step{name: name, mask: t.mask, fix: metadata.Description[fixKey], loud: metadata.Description[loudKey] != ""}
 			}
 		}
 	}
@@ -94,6 +115,9 @@ func (w *watcher) follow(statuses <-chan *client.SolveStatus) error {
 }
 
 func (s *step) update(ctx context.Context, vertex *client.Vertex) {
+	if vertex.Completed != nil && s.line != "" {
+		s.write(ctx, []byte("\n"))
+	}
 	switch {
 	case vertex.Error != "":
 		s.end(errors.New(vertex.Error))
@@ -111,17 +135,19 @@ func (s *step) end(err error) {
 	}
 }
 
+var redrawn = regexp.MustCompile(`(?m)^.*\r([^\r\n])`)
+
 func (s *step) write(ctx context.Context, data []byte) {
-	s.log = append(s.log, data...)
-	s.log = s.log[max(0, len(s.log)-logTail):]
-	if !s.loud {
-		return
-	}
-	lines := strings.Split(s.line+string(data), "\n")
+	// A progress bar redraws its line, of which only the last state is worth keeping.
+	lines := strings.Split(redrawn.ReplaceAllString(s.line+string(data), "$1"), "\n")
 	for _, line := range lines[:len(lines)-1] {
-		progress.Note(ctx, "  | %s", line)
+		line = s.mask.Replace(line)
+		s.log = append(s.log, line+"\n"...)
+		if s.loud {
+			progress.Note(ctx, "  | %s", line)
+		}
 	}
-	s.line = lines[len(lines)-1]
+	s.log, s.line = s.log[max(0, len(s.log)-logTail):], lines[len(lines)-1]
 }
 
 func (s *step) describe(reason string) error {
@@ -129,8 +155,8 @@ func (s *step) describe(reason string) error {
 	if _, exit, found := strings.Cut(reason, "did not complete successfully: "); found {
 		reason = exit
 	}
-	output := ""
-	for line := range strings.Lines(progress.Printable(string(s.log))) {
+	output, log := "", string(s.log)+s.mask.Replace(s.line)
+	for line := range strings.Lines(progress.Printable(log[max(0, len(log)-logTail):])) {
 		output += "\n  | " + strings.TrimSuffix(line, "\n")
 	}
 	return fault.Build("%q failed: %s%s", s.name, reason, output).WithFix("%s", s.fix)

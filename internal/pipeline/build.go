@@ -9,13 +9,10 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/imgsmith/imgsmith/builder"
-	"github.com/imgsmith/imgsmith/internal/buildkit"
-	"github.com/imgsmith/imgsmith/internal/cache"
 	"github.com/imgsmith/imgsmith/internal/docker"
 	"github.com/imgsmith/imgsmith/internal/progress"
 	"github.com/imgsmith/imgsmith/internal/publish"
 	"github.com/imgsmith/imgsmith/recipes"
-	"github.com/imgsmith/imgsmith/recipes/lock"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
 
@@ -103,22 +100,16 @@ func (j *buildJob) run(ctx context.Context, locked recipes.Image) (Built, error)
 }
 
 func (j *buildJob) build(ctx context.Context, locked recipes.Image) (v1.Image, error) {
-	store, err := cache.Open("")
+	options, err := builderOptions(j.recipe, locked)
 	if err != nil {
 		return nil, err
 	}
-	daemon, err := buildkit.Connect(ctx, j.options.Builder, store)
+	daemon, err := connect(ctx, j.options.Builder)
 	if err != nil {
 		return nil, err
 	}
 	defer daemon.Close()
 	progress.Note(ctx, "building %s on %s", locked.Tag, locked.Base.Image)
-	return builder.Build(ctx, locked, builder.Options{
-		BuildKit:   daemon.Client,
-		ContextDir: j.recipe.Dir(),
-		Recompress: j.options.Recompress,
-		Locate: func(ctx context.Context, wanted []recipes.Package) (map[string]string, error) {
-			return lock.Locate(ctx, j.recipe, locked, wanted, lock.Options{})
-		},
-	})
+	options.BuildKit, options.Recompress = daemon.Client, j.options.Recompress
+	return builder.Build(ctx, locked, options)
 }

@@ -40,7 +40,7 @@ func (j *buildJob) prepare(ctx context.Context) (*recipes.Lock, error) {
 	if j.recipe, err = LoadRecipe(j.options.Recipe); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(j.chooseRepository(), j.options.validate()); err != nil {
+	if err := errors.Join(j.chooseRepository(), j.options.validate(), checkCopies(j.recipe)); err != nil {
 		return nil, err
 	}
 	locked, err := lock.Ensure(ctx, j.recipe, lock.Options{Locked: true})
@@ -49,6 +49,11 @@ func (j *buildJob) prepare(ctx context.Context) (*recipes.Lock, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if len(j.recipe.Run) > 0 {
+		if _, err := readSecrets(j.recipe); err != nil {
+			return nil, err
+		}
 	}
 	if err := j.checkHost(ctx); err != nil {
 		return nil, err
@@ -61,10 +66,23 @@ func (j *buildJob) prepare(ctx context.Context) (*recipes.Lock, error) {
 	if locked != nil {
 		return locked, nil
 	}
-	return lock.Ensure(ctx, j.recipe, lock.Options{})
+	return Lock(ctx, j.recipe, j.options.Builder, lock.Options{})
+}
+
+func checkCopies(recipe *recipes.Recipe) error {
+	var problems []error
+	for _, entry := range recipe.Copy {
+		if failure, ok := errors.AsType[*fault.Error](builder.CheckCopy(recipe.Dir(), entry)); ok {
+			problems = append(problems, failure.At(recipe.Where("copy."+entry.From)))
+		}
+	}
+	return errors.Join(problems...)
 }
 
 func (j *buildJob) chooseRepository() (err error) {
+	if !j.options.Push && j.options.Repository != "" {
+		return fault.Usage("--repository says where to push, and --push is not given").WithFix("add --push, or leave out --repository")
+	}
 	if !j.options.Push {
 		return nil
 	}

@@ -23,18 +23,11 @@ func (l *locker) aptPackages(ctx context.Context, s stack) ([]string, error) {
 		}
 		return nil, nil
 	}
-	all := slices.Clone(l.recipe.Apt)
-	for _, name := range slices.Concat(needed, compilers) {
-		if !slices.ContainsFunc(all, func(listed string) bool { return listed == name || strings.HasPrefix(listed, name+"=") }) {
-			all = append(all, name)
-		}
-	}
-	slices.Sort(all)
-	return slices.Compact(all), nil
+	return withoutRepeats(l.recipe.Apt, slices.Concat(needed, compilers)), nil
 }
 
 func (s stack) missingPython() []string {
-	python, name := s.base.python(s.Tuple.Python), "python"+s.Tuple.Python
+	python, name := s.python(), "python"+s.Tuple.Python
 	switch {
 	case !python.Held:
 		return []string{name, name + "-venv", "ca-certificates"}
@@ -46,11 +39,15 @@ func (s stack) missingPython() []string {
 }
 
 // missingCompilers is what torch and CuPy compile with at run time.
-func (s stack) missingCompilers() (missing []string) {
+func (s stack) missingCompilers() []string {
 	if s.Tuple.Torch == "" && s.Tuple.CuPy == "" {
 		return nil
 	}
-	if python := s.base.python(s.Tuple.Python); !python.Headers && python.fromApt() {
+	return s.missingToolchain(versions.Compare(s.Tuple.Torch, "2.0") >= 0)
+}
+
+func (s stack) missingToolchain(withCXX bool) (missing []string) {
+	if python := s.python(); !python.Headers && python.fromApt() {
 		missing = append(missing, "python"+s.Tuple.Python+"-dev")
 	}
 	if !s.base.CHeaders {
@@ -60,7 +57,7 @@ func (s stack) missingCompilers() (missing []string) {
 		missing = append(missing, "gcc")
 	}
 	// torch.compile needs only a C compiler for the GPU, so g++ alone is no reason to run apt.
-	if len(missing) > 0 && !s.base.CXXCompiler && versions.Compare(s.Tuple.Torch, "2.0") >= 0 {
+	if len(missing) > 0 && !s.base.CXXCompiler && withCXX {
 		missing = append(missing, "g++")
 	}
 	return missing

@@ -13,6 +13,26 @@ import (
 	"github.com/imgsmith/imgsmith/recipes/internal/solver"
 )
 
+// readPublished reads the solution's base, or moves the solution to the first alternative that the registry has.
+// A locked base that has gone is an error instead, since a lock changes its base only when asked to.
+func (l *locker) readPublished(ctx context.Context, solution *solver.Solution) (*baseImage, error) {
+	wanted, pinned := solution.Base, l.digests[solution.Base] != ""
+	base, err := l.readBase(ctx, solution)
+	if pinned || !registry.NotFound(err) {
+		return base, err
+	}
+	for _, solution.Base = range solution.Alternatives {
+		if base, otherErr := l.readBase(ctx, solution); !registry.NotFound(otherErr) {
+			if otherErr == nil && !l.noted[wanted] && solution.Base != l.kept.Base.Image {
+				progress.Note(ctx, "the registry has no %s, so the base is %s", wanted, solution.Base)
+			}
+			l.noted[wanted] = true
+			return base, otherErr
+		}
+	}
+	return nil, err
+}
+
 // readBase finds out what the solution's base holds, from the cache if that digest has been read before.
 func (l *locker) readBase(ctx context.Context, solution *solver.Solution) (*baseImage, error) {
 	reference, base := solution.Base, &baseImage{}
@@ -105,9 +125,6 @@ func (l *locker) checkBase(files tree, base *baseImage) error {
 		return l.unusableBase("it has no glibc (Alpine has musl), and CUDA's wheels need it", "use a Debian or Ubuntu base")
 	case base.OS == "":
 		return l.unusableBase("it has no /etc/os-release to name its OS", "use a base that has one")
-	case len(base.Pythons) == 0:
-		return l.unusableBase(fmt.Sprintf("it holds no Python with ensurepip, and imgsmith knows of none that apt can add to %s", base.OS),
-			"put Python into the base, or use Ubuntu 20.04 or later or Debian 12 or later")
 	default:
 		return nil
 	}

@@ -34,7 +34,7 @@ func (b *baseImage) python(minor string) python {
 }
 
 func (b *baseImage) reading(solution *solver.Solution) *solver.Reading {
-	reading := &solver.Reading{Image: solution.Base, OS: b.OS, CUDA: b.CUDA, Libraries: b.CUDALibraries, Headers: b.CUDAHeaders, Require: b.RequireCUDA}
+	reading := &solver.Reading{Image: solution.Base, OS: b.OS, Glibc: b.Glibc, CUDA: b.CUDA, Libraries: b.CUDALibraries, Headers: b.CUDAHeaders, Require: b.RequireCUDA}
 	for _, p := range b.Pythons {
 		if minor := versions.Minor(p.Version); !slices.Contains(reading.Pythons, minor) {
 			reading.Pythons = append(reading.Pythons, minor)

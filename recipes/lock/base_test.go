@@ -31,7 +31,7 @@ func TestWhatIsReadWinsOverTheTag(t *testing.T) {
 	image := w.lock("cuda: 12.8")
 	w.want([]any{image.Tag, image.Interpreter, image.Apt, image.MinDriver}, "[cuda12.8-py3.11-debian12 /usr/bin/python3.11 [] 550]")
 	w.want(w.lock("python: 3.11\nbase: {image: "+picked+"}").Tag, "cuda12.8-py3.11-debian12")
-	w.refuse("cuda: 12.8\npython: 3.12", fault.ExitUsage, "recipe.yaml:2:9", "is debian12", "use python: 3.11")
+	w.want(w.lock("cuda: 12.8\npython: 3.12").Interpreter, "/opt/python/bin/python3.12")
 	w.refuse("cuda: 12.8\ntargets: {driver: 535}", fault.ExitUsage, "NVIDIA_REQUIRE_CUDA", "targets.driver: 550")
 }
 
@@ -48,7 +48,6 @@ func TestUnusableBasesAreRefused(t *testing.T) {
 		"/opt is a link":        {"opt": "->/var/opt"},
 		"already has /opt/venv": {"opt/venv/pyvenv.cfg": ""},
 		"no glibc":              {"usr/lib/x86_64-linux-gnu/.wh..wh..opq": "", "lib/ld-musl-x86_64.so.1": ""},
-		"no Python":             {"usr/bin/.wh.apt-get": ""},
 	} {
 		w.push("library/custom", nil, debian, layer)
 		w.refuse(custom, fault.ExitUsage, "recipe.yaml:1:15", phrase)
@@ -57,5 +56,7 @@ func TestUnusableBasesAreRefused(t *testing.T) {
 	w.refuse(custom, fault.ExitUsage, "linux/arm64")
 	w.push("library/custom", nil, debian, pythonIn("usr", "3.11"), files{"usr/bin/.wh.apt-get": ""})
 	w.refuse(custom+"apt: git", fault.ExitUsage, "no apt to install git")
+	w.options.Upgrade = true
+	w.want(w.lock(custom).AptRefreshed, "")
 	w.refuse("cuda: 12.6", fault.ExitBuild, "12.6.3-base-ubuntu24.04", "base.image")
 }

@@ -29,6 +29,9 @@ type Options struct {
 	Upgrade bool
 	// UpgradePackages moves the pins of these packages only.
 	UpgradePackages []string
+	// Describe runs a source package's build backend in the build stage of a draft of the image, as builder.Describe does.
+	// Locking never runs a package's code itself, so without it such packages are refused.
+	Describe func(ctx context.Context, draft recipes.Image, source recipes.Package) (recipes.Description, error)
 }
 
 func (o Options) upgrading() bool { return o.Upgrade || len(o.UpgradePackages) > 0 }
@@ -62,6 +65,9 @@ func Ensure(ctx context.Context, recipe *recipes.Recipe, options Options) (*reci
 		return nil, err
 	}
 	if oldText, _ := lockOf(old).Marshal(); bytes.Equal(text, oldText) {
+		if err := checkLocalFiles(ctx, recipe, old, options.CacheDir); err != nil {
+			return nil, err
+		}
 		return lockOf(old), nil
 	}
 	if options.Locked {

@@ -109,7 +109,7 @@ func TestFailuresOfResolution(t *testing.T) {
 	w.refuse(custom+"pip: ['app ; snake > 3']", fault.ExitUsage, "recipe.yaml:2:7", "snake")
 	w.refuse(custom+"pip: app\nfind_links: gone", fault.ExitUsage, "recipe.yaml:3:13", "no such file")
 	w.write("old-1.0.tar.gz", "")
-	w.refuse(custom+"pip: old\nfind_links: .", fault.ExitUsage, "only wheels")
+	w.refuse(custom+"pip: old\nfind_links: .", fault.ExitUsage, "cannot build old")
 
 	w.hub.Close()
 	w.options.CacheDir = t.TempDir()

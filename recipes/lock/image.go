@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -26,13 +27,25 @@ func (l *locker) image(ctx context.Context, s stack, packages []recipes.Package)
 	if err != nil {
 		return recipes.Image{}, err
 	}
-	for i := range packages {
-		packages[i].Requested = l.requested(packages[i].Name)
+	stage, err := l.buildStage(ctx, s, packages)
+	if err != nil {
+		return recipes.Image{}, err
+	}
+	refreshed := l.kept.AptRefreshed
+	if !s.base.Apt {
+		refreshed = ""
+	}
+	var overrides []string
+	for i, p := range packages {
+		packages[i].Requested = l.requested(p.Name) || p.Source != nil && !isFromIndex(p)
+		if s.overrides(p.Name) {
+			overrides = append(overrides, p.Name)
+		}
 	}
 	return recipes.Image{
 		Inputs: digest(l.recipe.Inputs), Platform: platform, Tuple: tuple, MinDriver: s.MinDriver,
-		Base:        recipes.Base{Image: s.Base, Digest: s.base.Digest, Flavor: s.Flavor, Glibc: s.base.Glibc},
-		Interpreter: s.base.python(tuple.Python).Path, Apt: apt, AptRefreshed: l.kept.AptRefreshed, Packages: packages,
+		Base: s.pinnedBase(), Interpreter: s.python().Path, Python: s.standalone, Apt: apt, AptRefreshed: refreshed,
+		Packages: packages, Overrides: overrides, Build: stage,
 	}, nil
 }
 
@@ -41,7 +54,7 @@ func isCuDNN(name string) bool { return strings.HasPrefix(name, "nvidia-cudnn-cu
 
 func (l *locker) requested(name string) bool {
 	r := l.recipe
-	return isTorch(name) && r.Torch != "" || solver.IsCuPy(name) && r.CuPy != "" || isNCCL(name) && r.NCCL != "" ||
+	return isTorch(name) && r.Torch != "" || solver.IsCuPy(name) && r.CuPy != "" || isNCCL(name) && r.NCCL != "" || isTensorFlow(name) && r.TensorFlow != "" ||
 		slices.ContainsFunc(r.Requirements, func(other recipes.Requirement) bool { return other.Name == name && !other.Constraint })
 }
 
@@ -58,9 +71,12 @@ func (l *locker) tuple(ctx context.Context, s stack, packages []recipes.Package)
 				At(l.recipe.Where("nccl")).WithFix("use nccl: %s", tuple.NCCL)
 		}
 	}
-	if runtime := find(packages, func(name string) bool { return strings.HasPrefix(name, "nvidia-cuda-runtime") }); runtime != nil && s.Assumed {
+	if runtime := find(packages, isCUDARuntime); runtime != nil && (s.Assumed || tuple.Torch == "") {
 		tuple.CUDA = versions.Minor(runtime.Version)
-		progress.Note(ctx, "torch %s is newer than the built-in facts; its wheel requires CUDA %s", tuple.Torch, tuple.CUDA)
+	}
+	if s.Assumed {
+		progress.Note(ctx, "torch %s is newer than the built-in facts, so CUDA %s, NCCL %s and cuDNN %s were read from its wheel's metadata; which GPUs it has code for is assumed until it is verified",
+			tuple.Torch, tuple.CUDA, cmp.Or(tuple.NCCL, "none"), cmp.Or(tuple.CuDNN, "none"))
 	}
 	if wanted, _ := versions.ParseRange(l.recipe.CUDA); wanted.Named() != "" && versions.Minor(wanted.Named()) != tuple.CUDA {
 		progress.Note(ctx, "the recipe says cuda: %s, but the image will load CUDA %s, and its tag says so", l.recipe.CUDA, tuple.CUDA)
@@ -80,6 +96,9 @@ func (l *locker) checkPackages(s stack, packages []recipes.Package) error {
 	if stray := s.strayCompanion(packages); stray != nil {
 		return fault.Usage("%s %s was not built for torch's %s build", stray.Name, stray.Version, s.Variant).
 			At(l.blame(stray.Name)).WithFix("supply its +%s wheel, or choose a cuda that has one", s.Variant)
+	}
+	if failure := solver.CheckPackages(l.recipe, s.Solution, packages); failure != nil {
+		return failure.At(l.blame(failure.Cause.Error()))
 	}
 	owners := map[string]string{}
 	for _, p := range packages {
@@ -107,6 +126,8 @@ func (l *locker) blame(message string) string {
 		switch {
 		case isTorch(word):
 			return l.recipe.Where("torch")
+		case isTensorFlow(word):
+			return l.recipe.Where("tensorflow")
 		case solver.IsCuPy(word):
 			return l.recipe.Where("cupy")
 		case isNCCL(word) && l.recipe.NCCL != "":

@@ -1,9 +1,11 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +20,7 @@ import (
 
 // Locate maps the SHA-256 of each wanted package to where its file is today, behind this site's mirrors:
 // an absolute path, or an http(s) URL. A URL may hold credentials, so it must not be shown.
+// It maps a commit to a folder that holds it, and takes a package without a name for the standalone Python.
 func Locate(ctx context.Context, recipe *recipes.Recipe, image recipes.Image, wanted []recipes.Package, options Options) (map[string]string, error) {
 	locations := map[string]string{}
 	if len(wanted) == 0 {
@@ -33,8 +36,12 @@ func Locate(ctx context.Context, recipe *recipes.Recipe, image recipes.Image, wa
 	}
 	var unknown []recipes.Package
 	for _, p := range wanted {
-		if location := from.recall(store, p); location != "" {
-			locations[p.SHA256] = from.authorize(location)
+		location, err := from.direct(ctx, store, recipe, image, p)
+		if err != nil {
+			return nil, err
+		}
+		if location != "" {
+			locations[cmp.Or(p.SHA256, filepath.Base(location))] = from.authorize(location)
 		} else {
 			unknown = append(unknown, p)
 		}
@@ -49,6 +56,26 @@ func Locate(ctx context.Context, recipe *recipes.Recipe, image recipes.Image, wa
 	err = from.ask(ctx, store, image, unknown, locations)
 	task.End(err)
 	return locations, err
+}
+
+// direct finds what no index need be asked for. The folder of a git requirement is named as its commit.
+func (s *sources) direct(ctx context.Context, store *cache.Cache, recipe *recipes.Recipe, image recipes.Image, p recipes.Package) (string, error) {
+	if p.Name == "" && p.Source == nil {
+		return pythonLocation(ctx, image.Python)
+	}
+	if p.Source == nil || p.Source.Origin == "" {
+		return s.recall(store, p), nil
+	}
+	for _, r := range recipe.Requirements {
+		if r.Source != "" && r.Origin() == p.Source.Origin {
+			location, err := s.expand(recipe, r.Source, r.Where)
+			if err != nil || p.Source.Commit == "" {
+				return location, err
+			}
+			return s.checkOut(ctx, store, location, p.Source.Commit)
+		}
+	}
+	return "", fault.Usage("the recipe no longer names the source of %s", p.Name).WithFix("run imgsmith lock")
 }
 
 func sourcesOf(recipe *recipes.Recipe, image recipes.Image) (*sources, error) {
@@ -70,7 +97,11 @@ func sourcesOf(recipe *recipes.Recipe, image recipes.Image) (*sources, error) {
 func (s *sources) ask(ctx context.Context, store *cache.Cache, image recipes.Image, wanted []recipes.Package, locations map[string]string) error {
 	// The late patch number passes every lower bound that Requires-Python may have had when the lock was made.
 	c := compilation{sources: s, target: target{versions.Minor(image.Tuple.Python) + ".99", image.Base.Glibc}, flags: []string{"--no-deps"}}
+	c.fromSource = map[string][]recipes.Description{}
 	for _, p := range wanted {
+		if p.Source != nil {
+			c.fromSource[p.Name] = nil
+		}
 		// Unlike ==, this does not take 2.8.0+cpu for 2.8.0.
 		c.requirements = append(c.requirements, recipes.Requirement{Name: p.Name, Specifier: "===" + p.Version})
 	}
@@ -86,6 +117,9 @@ func (s *sources) ask(ctx context.Context, store *cache.Cache, image recipes.Ima
 	for _, r := range releases {
 		for _, wheel := range r.Wheels {
 			files[wheel.name()] = wheel
+		}
+		if r.Sdist != nil {
+			files[r.Sdist.name()] = *r.Sdist
 		}
 	}
 	for _, p := range wanted {
@@ -127,7 +161,7 @@ func (s *sources) remember(store *cache.Cache, p recipes.Package, location strin
 
 // recall finds a file without the network.
 func (s *sources) recall(store *cache.Cache, p recipes.Package) string {
-	if location := s.wheels[p.Name]; location != "" {
+	if location := s.wheels[p.Name]; location != "" && (file{URL: location}).name() == p.File {
 		return location
 	}
 	var seen sighting

@@ -48,11 +48,15 @@ func (l *locker) pick(ctx context.Context, c compilation, r release) (recipes.Pa
 	if !found {
 		wheel, found = c.target.best(wheels)
 	}
+	var source *recipes.Source
+	if _, build := c.fromSource[r.Name]; build && r.Sdist != nil {
+		wheel, found, source = *r.Sdist, true, &recipes.Source{}
+	}
 	if !found && allowed == nil {
 		return recipes.Package{}, fault.Usage("%s %s has no wheel for Python %s with glibc %s", r.Name, r.Version, c.target.python, c.target.glibc).
-			At(l.blame(r.Name)).WithFix("choose a version that has one, or build one with pip wheel and name its folder in find_links")
+			At(l.blame(r.Name)).WithFix("choose a version that has one, or require its source as NAME @ URL")
 	}
-	p := recipes.Package{Name: r.Name, Version: r.Version, File: wheel.name(), SHA256: strings.ToLower(wheel.Hashes.SHA256), Size: wheel.Size}
+	p := recipes.Package{Name: r.Name, Version: r.Version, File: wheel.name(), SHA256: strings.ToLower(wheel.Hashes.SHA256), Size: wheel.Size, Source: source}
 	if found {
 		if err := l.measure(ctx, &p, c.sources.authorize(wheel.location())); err != nil {
 			return p, fault.Build("cannot hash %s: %s", p.File, c.sources.scrub(err.Error())).WithFix(checkIndex)

@@ -3,6 +3,7 @@ package lock
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"deps.dev/util/pypi"
@@ -25,12 +26,17 @@ type locker struct {
 	kept recipes.Image
 	// digests holds each base to one digest during the run, starting with the previous lock's.
 	digests map[string]string
+	// fetched has the sources that the recipe names by location, by their Origin.
+	fetched map[string]*source
+	// noted has the missing bases that the user has been told of.
+	noted map[string]bool
 }
 
 // stack is a solution on a base that has been read.
 type stack struct {
 	*solver.Solution
-	base *baseImage
+	base       *baseImage
+	standalone recipes.StandalonePython
 }
 
 func pin(ctx context.Context, recipe *recipes.Recipe, old recipes.Image, options Options) (recipes.Image, error) {
@@ -38,7 +44,7 @@ func pin(ctx context.Context, recipe *recipes.Recipe, old recipes.Image, options
 	if err != nil {
 		return recipes.Image{}, err
 	}
-	l := &locker{recipe: recipe, options: options, store: store, kept: keep(old, options)}
+	l := &locker{recipe: recipe, options: options, store: store, kept: keep(old, options), fetched: map[string]*source{}, noted: map[string]bool{}}
 	l.digests = map[string]string{l.kept.Base.Image: l.kept.Base.Digest}
 	if old.Inputs == digest(recipe.Inputs) && !options.upgrading() {
 		// Only the targets changed. If the pins suit the new ones too, there is nothing to resolve.
@@ -51,11 +57,20 @@ func pin(ctx context.Context, recipe *recipes.Recipe, old recipes.Image, options
 		return recipes.Image{}, err
 	}
 	for _, name := range options.UpgradePackages {
-		if !slices.ContainsFunc(slices.Concat(old.Packages, packages), func(p recipes.Package) bool { return names(name, p) }) {
+		if !slices.ContainsFunc(withTools(slices.Concat(old.Packages, packages)), func(p recipes.Package) bool { return names(name, p) }) {
 			return recipes.Image{}, fault.Usage("there is no package %q to upgrade", name).WithFix("use a name that is in %s", recipes.LockPath(recipe.Path))
 		}
 	}
 	return l.image(ctx, s, packages)
+}
+
+func withTools(packages []recipes.Package) []recipes.Package {
+	for _, p := range packages {
+		if p.Source != nil {
+			packages = append(packages, p.Source.Tools...)
+		}
+	}
+	return packages
 }
 
 func keep(old recipes.Image, options Options) recipes.Image {
@@ -70,6 +85,9 @@ func keep(old recipes.Image, options Options) recipes.Image {
 	}
 	if find(old.Packages, solver.IsCuPy) == nil {
 		old.Tuple.CuPy = ""
+	}
+	if find(old.Packages, isTensorFlow) == nil {
+		old.Tuple.TensorFlow = ""
 	}
 	return old
 }
@@ -125,6 +143,12 @@ func resolved(keep recipes.Image, packages []recipes.Package) solver.Given {
 	if cupy := find(packages, solver.IsCuPy); cupy != nil {
 		given.CuPy = cupy.Version
 	}
+	if tensorflow := find(packages, isTensorFlow); tensorflow != nil {
+		given.TensorFlow = tensorflow.Version
+	}
+	if runtime := find(packages, isCUDARuntime); runtime != nil {
+		given.TorchCUDA = versions.Minor(runtime.Version)
+	}
 	return given
 }
 
@@ -134,13 +158,16 @@ func (l *locker) choose(ctx context.Context, given solver.Given) (stack, error) 
 	if err != nil {
 		return stack{}, err
 	}
-	base, err := l.readBase(ctx, solution)
+	base, err := l.readPublished(ctx, solution)
 	if err != nil {
 		return stack{}, err
 	}
 	given.Base = base.reading(solution)
-	solution, err = solver.Solve(l.recipe, given)
-	return stack{solution, base}, err
+	s := stack{base: base}
+	if s.Solution, err = solver.Solve(l.recipe, given); err == nil && s.StandalonePython {
+		s.standalone, err = l.standalonePython(ctx, s.Tuple.Python)
+	}
+	return s, err
 }
 
 // fits says whether the packages meet all that the stack requires.
@@ -148,6 +175,11 @@ func (s stack) fits(packages []recipes.Package) bool {
 	for _, r := range s.Requirements {
 		p := find(packages, func(name string) bool { return name == r.Name })
 		if p == nil && !r.Constraint || p != nil && !versions.Satisfies(p.Version, r.Specifier) {
+			return false
+		}
+	}
+	for _, r := range s.Overrides {
+		if p := find(packages, named(r.Name)); p != nil && !versions.Satisfies(p.Version, r.Specifier) {
 			return false
 		}
 	}
@@ -160,7 +192,7 @@ func (s stack) strayCompanion(packages []recipes.Package) *recipes.Package {
 		_, local := versions.Split(p.Version)
 		// xformers does not always name its build.
 		unnamed := local == "" && (s.OnPyPI || p.Name == "xformers")
-		if s.Variant != "" && solver.IsCompanion(p.Name) && local != s.Variant && !unnamed {
+		if s.Variant != "" && p.Source == nil && solver.IsCompanion(p.Name) && local != s.Variant && !unnamed {
 			return &p
 		}
 	}
@@ -168,6 +200,10 @@ func (s stack) strayCompanion(packages []recipes.Package) *recipes.Package {
 }
 
 func isTorch(name string) bool { return name == "torch" }
+
+func isTensorFlow(name string) bool { return name == "tensorflow" }
+
+func isCUDARuntime(name string) bool { return strings.HasPrefix(name, "nvidia-cuda-runtime") }
 
 func find(packages []recipes.Package, kind func(name string) bool) *recipes.Package {
 	if at := slices.IndexFunc(packages, func(p recipes.Package) bool { return kind(p.Name) }); at >= 0 {

@@ -1,8 +1,8 @@
 package lock
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -40,12 +40,13 @@ func (l *locker) resolveBuild(ctx context.Context, s stack) ([]recipes.Package, 
 // resolve pins the packages of a stack. Those in known are expected to be among them.
 func (l *locker) resolve(ctx context.Context, s stack, known []string, more ...recipes.Requirement) (packages []recipes.Package, err error) {
 	c := compilation{
-		target:       target{s.base.python(s.Tuple.Python).Version, s.base.Glibc},
+		target:       target{s.python().Version, s.base.Glibc},
 		requirements: slices.Concat(s.Requirements, s.respelled(l.recipe.Requirements), more),
+		overrides:    s.Overrides,
 		preferred:    l.kept.Packages,
 		flags:        l.flags(),
 	}
-	if len(c.direct()) == 0 {
+	if len(c.direct()) == 0 && l.recipe.Project.Path == "" {
 		return nil, nil
 	}
 	if c.sources, err = newSources(l.recipe); err != nil {
@@ -59,14 +60,37 @@ func (l *locker) resolve(ctx context.Context, s stack, known []string, more ...r
 	}
 	task := progress.Start(ctx, "resolve Python packages", 0)
 	defer func() { task.End(err) }()
-	if err := l.requireOwned(ctx, &c); err != nil {
-		return nil, l.explain(err, s)
+	// The override is the recipe's last word, also against the pins of a uv.lock or a constraints file.
+	c.requirements = slices.DeleteFunc(c.requirements, func(r recipes.Requirement) bool { return r.Constraint && s.overrides(r.Name) })
+	if packages, err = l.resolveWithSources(ctx, s, c); err != nil {
+		return nil, cmp.Or(l.neverReleased(ctx, c, err), l.explain(err, s))
+	}
+	return packages, nil
+}
+
+func (s stack) overrides(name string) bool {
+	return slices.ContainsFunc(s.Overrides, func(r recipes.Requirement) bool { return r.Name == name })
+}
+
+// releases resolves, and holds a kept 1.0 against a 1.0+local that has appeared, which uv takes for the same pin.
+func (l *locker) releases(ctx context.Context, c *compilation) ([]release, error) {
+	if err := l.requireOwned(ctx, c); err != nil {
+		return nil, err
 	}
 	releases, err := c.releases(ctx, l.store)
-	if err != nil {
-		return nil, l.explain(err, s)
+	for _, found := range slices.Clone(releases) {
+		public, local := versions.Split(found.Version)
+		// Which build of torch's packages fits is for the solver to say.
+		if kept := find(c.preferred, named(found.Name)); kept == nil || local == "" || kept.Version != public || besideTorch(found.Name) {
+			continue
+		}
+		trial := *c
+		trial.requirements = append(slices.Clone(c.requirements), recipes.Requirement{Name: found.Name, Specifier: "===" + public, Constraint: true})
+		if held, err := trial.releases(ctx, l.store); err == nil {
+			*c, releases = trial, held
+		}
 	}
-	return l.packages(ctx, c, releases)
+	return releases, err
 }
 
 // respelled drops the +cu128 of a requirement on PyPI's build, since its wheels there do not name their build.
@@ -134,36 +158,4 @@ func (l *locker) requireOwned(ctx context.Context, c *compilation) error {
 	}
 	c.requirements = append(c.requirements, slices.DeleteFunc(owned, func(r recipes.Requirement) bool { return !slices.Contains(needed, r.Name) })...)
 	return nil
-}
-
-const checkIndex = "check the index's address, its credentials and the network"
-
-// explain tells a recipe that cannot be resolved from an index that cannot be reached. uv exits with 1 or 2 for either.
-func (l *locker) explain(err error, s stack) error {
-	failure, fromUV := errors.AsType[*uvError](err)
-	if !fromUV {
-		return err
-	}
-	message := progress.Printable(strings.TrimPrefix(failure.message, "error: "))
-	says := func(phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
-	}
-	unresolvable := fault.Usage("for Python %s on %s: %s", s.Tuple.Python, s.Tuple.OS, message).At(l.blame(message))
-	switch {
-	case s.Variant != "" && !s.OnPyPI && says("/"+s.Variant+"/", "/"+s.Variant+")"):
-		return fault.Build("uv: %s", message).WithFix("torch %s for CUDA %s is on PyTorch's index only: set %s to a mirror of it, or leave cuda open to get PyPI's build",
-			s.Tuple.Torch, versions.CUDAOf(s.Variant), torchIndexVariable)
-	case says("could not be queried", "403 Forbidden", "network was disabled"):
-		return fault.Build("uv: %s", message).WithFix(checkIndex)
-	case says("building from source is disabled", "Building source distributions is disabled"):
-		return unresolvable.WithFix("imgsmith installs only wheels: choose a version that has one, or build one with pip wheel and name its folder in find_links")
-	case says("No solution found"):
-		return unresolvable.WithFix("correct the name, or loosen one of the versions named above")
-	case says("PEP 508", "pep508", "Couldn't parse requirement", "conflicting URLs", "conflicting indexes"):
-		return unresolvable.WithFix("correct that requirement")
-	case says("interpreter", "Python installation", "python-build-standalone"):
-		return fault.Build("uv: %s", message).WithFix("uv needs some Python on this machine, of any version: install python3")
-	default:
-		return fault.Build("uv: %s", message).WithFix(checkIndex)
-	}
 }

@@ -30,8 +30,12 @@ type compilation struct {
 	sources      *sources
 	target       target
 	requirements []recipes.Requirement
+	overrides    []recipes.Requirement
+	excluded     []string
 	preferred    []recipes.Package
-	flags        []string
+	// fromSource has the packages that come from source archives, with what is known of their versions.
+	fromSource map[string][]recipes.Description
+	flags      []string
 }
 
 // uvError is uv's own account of a failure, without credentials.
@@ -59,9 +63,13 @@ func (c compilation) run(ctx context.Context, store *cache.Cache, output string)
 	in := func(name string) string { return filepath.Join(dir, name) }
 	command := exec.CommandContext(ctx, uv, append([]string{
 		"pip", "compile", in("requirements.in"), in("pyproject.toml"), "--constraints", in("constraints.txt"), "--output-file", in(output),
-		"--config-file", in("settings.toml"), "--no-build", "--index-strategy", "first-index", "--quiet", "--color", "never",
+		"--config-file", in("settings.toml"), "--overrides", in("overrides.txt"), "--excludes", in("excludes.txt"),
+		"--only-binary", ":all:", "--index-strategy", "first-index", "--quiet", "--color", "never",
 		"--python-version", c.target.python, "--python-platform", c.target.uvPlatform(),
 	}, c.flags...)...)
+	for name := range c.fromSource {
+		command.Args = append(command.Args, "--no-binary", name)
+	}
 	var messages bytes.Buffer
 	command.Env, command.Stderr = uvEnvironment(store), &messages
 	if err := command.Run(); err != nil {
@@ -74,7 +82,7 @@ func (c compilation) run(ctx context.Context, store *cache.Cache, output string)
 // ownedVariables would change which index serves what. The first ones have been read into the site.
 var ownedVariables = []string{
 	"UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_CONFIG_FILE", "UV_NO_CONFIG",
-	"UV_TORCH_BACKEND", "UV_NO_SOURCES", "UV_NO_BINARY",
+	"UV_TORCH_BACKEND", "UV_NO_SOURCES", "UV_NO_BINARY", "UV_NO_BINARY_PACKAGE", "UV_NO_BUILD", "UV_NO_BUILD_PACKAGE",
 }
 
 func uvEnvironment(store *cache.Cache) []string {
@@ -87,7 +95,10 @@ func uvEnvironment(store *cache.Cache) []string {
 }
 
 func (c compilation) writeInputs(dir string) error {
-	owned, lists := []string{}, map[string]string{"requirements.in": "", "constraints.txt": ""}
+	owned, lists := []string{}, map[string]string{"requirements.in": "", "constraints.txt": "", "overrides.txt": "", "excludes.txt": strings.Join(c.excluded, "\n")}
+	for _, r := range c.overrides {
+		lists["overrides.txt"] += c.line(r) + "\n"
+	}
 	for _, r := range c.requirements {
 		switch {
 		case r.Constraint:
@@ -158,16 +169,32 @@ func (c compilation) settings() table {
 	if last >= 0 {
 		indexes[last].Default = true
 	}
-	settings := table{"index": indexes, "no-index": last < 0, "find-links": c.sources.findLinks}
+	settings := table{"index": indexes, "no-index": last < 0, "find-links": c.sources.findLinks, "dependency-metadata": c.metadata()}
 	maps.Copy(settings, c.sources.site.settings)
 	return settings
+}
+
+// metadata answers for every version of each package that may come from source, so uv never builds one on this machine.
+func (c compilation) metadata() []table {
+	all := []table{}
+	for name, described := range c.fromSource {
+		all = append(all, table{"name": name})
+		for _, d := range described {
+			all = append(all, table{
+				"name": name, "version": d.Version, "requires-python": cmp.Or(d.RequiresPython, ">=3"), "requires-dist": d.Requires, "provides-extra": d.Extras,
+			})
+		}
+	}
+	return all
 }
 
 // preferences is the output file's earlier content, whose versions uv keeps where it can.
 func (c compilation) preferences() table {
 	packages := []table{}
 	for _, p := range c.preferred {
-		packages = append(packages, table{"name": p.Name, "version": p.Version})
+		if p.Version != "" {
+			packages = append(packages, table{"name": p.Name, "version": p.Version})
+		}
 	}
 	return table{"lock-version": "1.0", "created-by": "imgsmith", "packages": packages}
 }

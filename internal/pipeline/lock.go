@@ -1,0 +1,99 @@
+package pipeline
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/moby/buildkit/session/secrets/secretsprovider"
+
+	"github.com/imgsmith/imgsmith/builder"
+	"github.com/imgsmith/imgsmith/internal/buildkit"
+	"github.com/imgsmith/imgsmith/internal/cache"
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/lock"
+)
+
+// Lock is lock.Ensure with a builder for source packages to run in. It connects to that only if there is one.
+func Lock(ctx context.Context, recipe *recipes.Recipe, builderAddress string, options lock.Options) (*recipes.Lock, error) {
+	var daemon *buildkit.Builder
+	defer func() {
+		if daemon != nil {
+			_ = daemon.Close() // its work is done
+		}
+	}()
+	options.Describe = func(ctx context.Context, draft recipes.Image, source recipes.Package) (recipes.Description, error) {
+		settings, err := builderOptions(recipe, draft)
+		if err == nil && daemon == nil {
+			daemon, err = connect(ctx, builderAddress)
+		}
+		if err != nil {
+			return recipes.Description{}, err
+		}
+		settings.BuildKit = daemon.Client
+		return builder.Describe(ctx, draft, source, settings)
+	}
+	return lock.Ensure(ctx, recipe, options)
+}
+
+func connect(ctx context.Context, address string) (*buildkit.Builder, error) {
+	store, err := cache.Open("")
+	if err != nil {
+		return nil, err
+	}
+	return buildkit.Connect(ctx, address, store)
+}
+
+// builderOptions are what a build takes from the recipe's surroundings. The secrets are read only if a step will run.
+func builderOptions(recipe *recipes.Recipe, locked recipes.Image) (options builder.Options, err error) {
+	options.ContextDir, options.RecipeFiles = recipe.Dir(), []string{recipe.Path, recipes.LockPath(recipe.Path)}
+	options.Locate = func(ctx context.Context, wanted []recipes.Package) (map[string]string, error) {
+		return lock.Locate(ctx, recipe, locked, wanted, lock.Options{})
+	}
+	for _, secret := range recipe.Secrets {
+		if secret.File != "" {
+			options.SecretFiles = append(options.SecretFiles, secretFile(recipe, secret))
+		}
+	}
+	if len(locked.Run) > 0 || locked.Build != nil && len(locked.Build.Run) > 0 {
+		options.Secrets, err = readSecrets(recipe)
+	}
+	return options, err
+}
+
+func secretFile(recipe *recipes.Recipe, secret recipes.Secret) string {
+	if rest, inHome := strings.CutPrefix(secret.File, "~/"); inHome {
+		return filepath.Join(os.Getenv("HOME"), rest)
+	}
+	if filepath.IsAbs(secret.File) {
+		return secret.File
+	}
+	return filepath.Join(recipe.Dir(), secret.File)
+}
+
+func readSecrets(recipe *recipes.Recipe) (map[string][]byte, error) {
+	if recipe.SSH && os.Getenv("SSH_AUTH_SOCK") == "" {
+		return nil, fault.Usage("ssh: true needs an ssh agent, and SSH_AUTH_SOCK is not set").At(recipe.Where("ssh")).
+			WithFix(`start one with eval "$(ssh-agent)", and give it your key with ssh-add`)
+	}
+	values := map[string][]byte{}
+	for _, secret := range recipe.Secrets {
+		where, value := recipe.Where("secrets."+secret.ID), []byte(os.Getenv(secret.Env))
+		if secret.File != "" {
+			var err error
+			if value, err = os.ReadFile(secretFile(recipe, secret)); err != nil {
+				return nil, fault.Usage("cannot read the secret %s: %w", secret.ID, err).At(where).WithFix("name a file relative to the recipe, or to ~")
+			}
+		} else if len(value) == 0 {
+			return nil, fault.Usage("the secret %s comes from %s, which is not set", secret.ID, secret.Env).At(where).WithFix("set it in imgsmith's environment")
+		}
+		if len(value) > secretsprovider.MaxSecretSize {
+			return nil, fault.Usage("the secret %s is larger than BuildKit's limit of %d KiB", secret.ID, secretsprovider.MaxSecretSize>>10).At(where).
+				WithFix("pass a token, and let the step fetch the rest")
+		}
+		values[secret.ID] = value
+	}
+	return values, nil
+}

@@ -1,0 +1,82 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	"deps.dev/util/pypi"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/progress"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+)
+
+// buildRefused starts uv's refusal to build what is required by its address.
+const buildRefused = "Building source distributions"
+
+const checkIndex = "check the index's address, its credentials and the network"
+
+// explain tells a recipe that cannot be resolved from an index that cannot be reached. uv exits with 1 or 2 for either.
+func (l *locker) explain(err error, s stack) error {
+	failure, fromUV := errors.AsType[*uvError](err)
+	if !fromUV {
+		return err
+	}
+	message := progress.Printable(strings.TrimPrefix(failure.message, "error: "))
+	says := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
+	}
+	unresolvable := fault.Usage("for Python %s on %s: %s", s.Tuple.Python, s.Tuple.OS, message).At(l.blame(message))
+	switch {
+	case s.Variant != "" && !s.OnPyPI && says("/"+s.Variant+"/", "/"+s.Variant+")"):
+		return fault.Build("uv: %s", message).WithFix("torch %s for CUDA %s is on PyTorch's index only: set %s to a mirror of it, or leave cuda open to get PyPI's build",
+			s.Tuple.Torch, versions.CUDAOf(s.Variant), torchIndexVariable)
+	case says("could not be queried", "403 Forbidden", "network was disabled"):
+		return fault.Build("uv: %s", message).WithFix(checkIndex)
+	case says(unlocated):
+		return unresolvable.WithFix("a source package requires the one shown as ==%s by its address: add that requirement to pip yourself, as NAME @ URL", unlocated)
+	case says(buildRefused):
+		return unresolvable.WithFix("a wheel requires that source by its address: require the wheel's own source instead, and add both to pip")
+	case says("No solution found"):
+		return unresolvable.WithFix("correct the name, or loosen one of the versions named above")
+	case says("PEP 508", "pep508", "Couldn't parse requirement", "conflicting URLs", "conflicting indexes"):
+		return unresolvable.WithFix("correct that requirement")
+	case says("interpreter", "Python installation", "python-build-standalone"):
+		return fault.Build("uv: %s", message).WithFix("uv needs some Python on this machine, of any version: install python3")
+	default:
+		return fault.Build("uv: %s", message).WithFix(checkIndex)
+	}
+}
+
+var noSuchVersion = regexp.MustCompile(`there is no version of ([\w.-]+)(?:\[[^\]]*\])?(?:\{[^}]*\})?==([\w.!+]*\w)[ ,]`)
+
+// neverReleased names the releases on either side of a pin that the index does not have, the nearest first.
+// It returns nil for any other failure.
+func (l *locker) neverReleased(ctx context.Context, c compilation, err error) error {
+	failure, fromUV := errors.AsType[*uvError](err)
+	if !fromUV {
+		return nil
+	}
+	pin := noSuchVersion.FindStringSubmatch(failure.message)
+	if pin == nil || !slices.ContainsFunc(l.recipe.Requirements, func(r recipes.Requirement) bool {
+		return r.Name == pin[1] && strings.Contains(r.Specifier, "=="+pin[2])
+	}) {
+		return nil
+	}
+	name := pypi.CanonPackageName(pin[1])
+	wanted, build := versions.Split(pin[2])
+	near := c.neighbours(ctx, l.store, name, wanted)
+	if len(near) == 0 {
+		return nil
+	}
+	cause := "was never released, or the index does not have it"
+	if build != "" {
+		cause = "is not on the index, which may have no +" + build + " builds"
+	}
+	return fault.Usage("%s==%s %s; the nearest release is %s", name, pin[2], cause, near[0]).At(l.blame(name)).
+		WithFix("use %s==%s", name, strings.Join(near, ", or "+name+"=="))
+}

@@ -1,0 +1,130 @@
+package lock
+
+import (
+	"context"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+// maxRounds bounds the search among versions of source packages, each of which costs a step in BuildKit.
+const maxRounds = 20
+
+// resolution resolves packages of which some may be sources, without uv ever running one. uv is told
+// that a source has no dependencies, which settles the torch to ask its backend with, and then the answer.
+type resolution struct {
+	*locker
+	stack stack
+	c     compilation
+	// direct are the sources that the recipe names by location.
+	direct []*directSource
+	// tried are the packages that have been considered for building from an index's archive.
+	tried map[string]bool
+	// compared are those whose resolved version has been compared with their newest.
+	compared map[string]bool
+	scratch  string
+}
+
+func (l *locker) resolveWithSources(ctx context.Context, s stack, c compilation) (packages []recipes.Package, err error) {
+	r := &resolution{locker: l, stack: s, c: c, tried: map[string]bool{}, compared: map[string]bool{}}
+	r.c.fromSource = map[string][]recipes.Description{}
+	if r.scratch, err = os.MkdirTemp(l.store.Path("tmp"), "stubs-"); err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(r.scratch)
+	if err := r.findDirect(ctx); err != nil {
+		return nil, err
+	}
+	for _, name := range l.recipe.NoBinary {
+		r.c.fromSource[name] = nil
+	}
+	for _, p := range l.kept.Packages {
+		if isFromIndex(p) {
+			r.allowSources([]string{p.Name})
+		}
+	}
+	if err := r.refuseHiddenSources(ctx); err != nil {
+		return nil, err
+	}
+	for range maxRounds {
+		if packages, settled, err := r.round(ctx); settled || err != nil {
+			return packages, err
+		}
+	}
+	return nil, fault.Usage("after %d tries, no versions of %s fit the other packages", maxRounds, strings.Join(slices.Sorted(maps.Keys(r.c.fromSource)), ", ")).
+		At(l.recipe.Where("pip")).WithFix("pin those packages, so that the conflict can be named")
+}
+
+// refuseHiddenSources has uv look once with nothing allowed from source. If a wheel required
+// an allowed name by its address, uv would disregard the metadata that it is given, and build it.
+func (r *resolution) refuseHiddenSources(ctx context.Context) error {
+	if len(r.c.fromSource) == 0 {
+		return nil // the first round is that look
+	}
+	c := r.withDirect()
+	c.fromSource = nil
+	if _, err := c.releases(ctx, r.store); err != nil && strings.Contains(err.Error(), buildRefused) {
+		return err
+	}
+	return nil
+}
+
+func isFromIndex(p recipes.Package) bool {
+	return p.Source != nil && p.Source.Origin == "" && p.Source.Path == ""
+}
+
+// round resolves with what is known. It is settled if that leads to nothing new.
+func (r *resolution) round(ctx context.Context) (packages []recipes.Package, settled bool, err error) {
+	c := r.withDirect()
+	releases, err := r.releases(ctx, &c)
+	if r.allowSources(lackingWheels(err)) {
+		return nil, false, nil
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	if r.preferWheels(ctx, releases) || r.allowSources(r.holdingBack(ctx, c, releases)) {
+		return nil, false, nil
+	}
+	// What the recipe names by location has only a stub there.
+	releases = slices.DeleteFunc(releases, func(found release) bool { return r.isDirect(found.Name) })
+	if packages, err = r.packages(ctx, c, releases); err != nil {
+		return nil, false, err
+	}
+	direct, news, err := r.describeDirect(ctx, packages)
+	if err != nil {
+		return nil, false, err
+	}
+	moreNews, err := r.describeArchives(ctx, releases, packages)
+	packages = append(packages, direct...)
+	slices.SortFunc(packages, func(a, b recipes.Package) int { return strings.Compare(a.Name, b.Name) })
+	return packages, !news && !moreNews, err
+}
+
+// describeArchives completes the packages that come from an index's source archives.
+func (r *resolution) describeArchives(ctx context.Context, releases []release, packages []recipes.Package) (news bool, err error) {
+	for _, found := range releases {
+		p := find(packages, named(found.Name))
+		if p.Source == nil {
+			continue
+		}
+		s, err := r.open(ctx, *p, r.c.sources.authorize(found.Sdist.location()), r.blame(p.Name))
+		if err != nil {
+			return false, err
+		}
+		d, err := r.describe(ctx, s, packages)
+		if err != nil {
+			return false, err
+		}
+		d.Version, d.Requires = p.Version, r.withoutLocations(d.Requires)
+		if known := r.c.fromSource[p.Name]; !slices.ContainsFunc(known, func(other recipes.Description) bool { return reflect.DeepEqual(other, d) }) {
+			r.c.fromSource[p.Name], news = append(slices.DeleteFunc(known, hasVersion(d.Version)), d), true
+		}
+	}
+	return news, nil
+}

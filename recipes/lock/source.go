@@ -1,0 +1,95 @@
+package lock
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/internal/download"
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+// source is something to build a wheel from, once it is on this machine.
+type source struct {
+	recipes.Package
+	system buildSystem
+	where  string // in the recipe
+	// known is what can be said of it without asking its backend, if anything.
+	known recipes.Description
+}
+
+func (s *source) label() string { return cmp.Or(s.Name, s.File, s.Source.Path, "this requirement") }
+
+// fetchRequired gets what a requirement names by its location: the locked commit or archive, if there is one.
+func (l *locker) fetchRequired(ctx context.Context, from *sources, r recipes.Requirement) (*source, error) {
+	if fetched := l.fetched[r.Origin()]; fetched != nil {
+		return fetched, nil
+	}
+	location, err := from.expand(l.recipe, r.Source, r.Where)
+	if err != nil {
+		return nil, err
+	}
+	kept := recipes.Package{Source: &recipes.Source{}}
+	if at := slices.IndexFunc(l.kept.Packages, func(p recipes.Package) bool { return p.Source != nil && p.Source.Origin == r.Origin() }); at >= 0 {
+		kept = l.kept.Packages[at]
+	}
+	p := recipes.Package{Name: r.Name, Source: &recipes.Source{Origin: r.Origin(), Subdirectory: r.Subdirectory}}
+	switch {
+	case r.Fingerprint != "":
+		p.Source.Origin, p.Source.Path = "", filepath.ToSlash(r.Source)
+	case isGit(location):
+		location, err = from.checkOut(ctx, l.store, location, kept.Source.Commit)
+		p.Source.Commit = filepath.Base(location)
+	default:
+		p.File, p.SHA256, p.Size = file{URL: location}.name(), kept.SHA256, kept.Size
+		location = from.authorize(location)
+		if err := l.measure(ctx, &p, location); err != nil {
+			return nil, fault.Build("cannot fetch %s: %s", p.File, from.scrub(err.Error())).At(r.Where).WithFix("check its address, your credentials and the network")
+		}
+		if r.SHA256 != nil && !slices.Contains(r.SHA256, p.SHA256) {
+			return nil, fault.Build("%s has the SHA-256 %s, which this requirement does not allow", p.File, p.SHA256).At(r.Where).
+				WithFix("the file may have been replaced at its source; if you trust it, write the new hash")
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.fetched[r.Origin()], err = l.open(ctx, p, location, r.Where)
+	return l.fetched[r.Origin()], err
+}
+
+// open reads a source in a folder, or in an archive, which it first brings into the cache.
+func (l *locker) open(ctx context.Context, p recipes.Package, location, where string) (s *source, err error) {
+	if p.File != "" {
+		if location, err = download.Blob(ctx, l.store, download.File{Name: p.File, Location: location, SHA256: p.SHA256, Size: p.Size}); err != nil {
+			return nil, err
+		}
+	}
+	s = &source{Package: p, where: where}
+	if s.system, err = readBuildSystem(location, p.File, p.Source.Subdirectory); err != nil {
+		return nil, fault.Usage("cannot build %s: %w", s.label(), err).At(where).
+			WithFix("name the source of a Python project; add #subdirectory=FOLDER if that is not at the top")
+	}
+	s.Source.Backend, s.Source.BackendPath = s.system.Backend, s.system.BackendPath
+	return s, nil
+}
+
+// plainBackends ask for no tools beyond those in pyproject.toml, unless there is a setup.py.
+var plainBackends = []string{"setuptools", "hatchling", "flit_core", "poetry", "pdm", "uv_build"}
+
+func (l *locker) openProject(ctx context.Context) (*source, error) {
+	project := l.recipe.Project
+	p := recipes.Package{Name: project.Name, Version: project.Version, Source: &recipes.Source{Path: project.Path, Project: true}}
+	s, err := l.open(ctx, p, absolute(l.recipe.Dir(), project.Path), l.recipe.Where("project"))
+	if err != nil {
+		return nil, err
+	}
+	module, _, _ := strings.Cut(s.system.Backend, ".")
+	if !project.Dynamic && s.system.script == "" && slices.Contains(plainBackends, module) {
+		s.known = recipes.Description{Name: project.Name, Version: cmp.Or(project.Version, "0")}
+	}
+	return s, nil
+}

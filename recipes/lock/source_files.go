@@ -1,0 +1,121 @@
+package lock
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"compress/bzip2"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/pelletier/go-toml/v2"
+)
+
+const maxBuildFile = 4 << 20
+
+// buildSystem is what can be told of a source without running it.
+type buildSystem struct {
+	Requires    []string
+	Backend     string   `toml:"build-backend"`
+	BackendPath []string `toml:"backend-path"`
+	// script is its setup.py.
+	script string
+}
+
+var importsTorch = regexp.MustCompile(`(?m)^\s*(import|from)\s+torch\b`)
+
+// readBuildSystem reads a folder, or an archive of that file name, with the defaults of PEP 517 and 518.
+func readBuildSystem(location, archiveName, subdirectory string) (buildSystem, error) {
+	texts, err := readBuildFiles(location, archiveName, subdirectory)
+	if err != nil {
+		return buildSystem{}, err
+	}
+	if len(texts) == 0 {
+		return buildSystem{}, errors.New("it has no pyproject.toml and no setup.py")
+	}
+	var file struct {
+		System buildSystem `toml:"build-system"`
+	}
+	err = toml.Unmarshal([]byte(strings.TrimPrefix(texts["pyproject.toml"], "\ufeff")), &file)
+	system := file.System
+	if system.script = texts["setup.py"]; system.Backend == "" {
+		system.Backend, system.Requires = "setuptools.build_meta:__legacy__", append(system.Requires, "setuptools>=40.8")
+	}
+	return system, err
+}
+
+var buildFiles = []string{"pyproject.toml", "setup.py"}
+
+func readBuildFiles(location, archiveName, subdirectory string) (map[string]string, error) {
+	switch {
+	case archiveName == "":
+		return readFromFolder(os.DirFS(location), subdirectory)
+	case !strings.HasSuffix(archiveName, ".zip"):
+		return readFromTar(location, archiveName, subdirectory)
+	}
+	archive, err := zip.OpenReader(location)
+	if err != nil {
+		return nil, err
+	}
+	defer archive.Close()
+	if top, _ := fs.ReadDir(archive, "."); len(top) == 1 && top[0].IsDir() {
+		subdirectory = path.Join(top[0].Name(), subdirectory)
+	}
+	return readFromFolder(archive, subdirectory)
+}
+
+func readFromFolder(folder fs.FS, subdirectory string) (map[string]string, error) {
+	texts := map[string]string{}
+	for _, name := range buildFiles {
+		file, err := folder.Open(path.Join(subdirectory, name))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		text, err := io.ReadAll(io.LimitReader(file, maxBuildFile))
+		if texts[name] = string(text); errors.Join(err, file.Close()) != nil {
+			return nil, err
+		}
+	}
+	return texts, nil
+}
+
+// readFromTar looks inside the one top folder that source archives have.
+func readFromTar(location, archiveName, subdirectory string) (map[string]string, error) {
+	file, err := os.Open(location)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	stream := bzip2.NewReader(file)
+	if !strings.HasSuffix(archiveName, ".bz2") {
+		if stream, err = gzip.NewReader(file); err != nil {
+			return nil, err
+		}
+	}
+	texts := map[string]string{}
+	for archive := tar.NewReader(stream); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return texts, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		_, inside, _ := strings.Cut(path.Clean(header.Name), "/")
+		if name := path.Base(inside); slices.Contains(buildFiles, name) && inside == path.Join(subdirectory, name) {
+			text, err := io.ReadAll(io.LimitReader(archive, maxBuildFile))
+			if texts[name] = string(text); err != nil {
+				return nil, err
+			}
+		}
+	}
+}

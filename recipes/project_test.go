@@ -1,0 +1,131 @@
+package recipes_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+// lines shows requirements much as pip spells them, with -c before a constraint.
+func lines(recipe *recipes.Recipe) (all []string) {
+	for _, r := range recipe.Requirements {
+		line := fmt.Sprint(r.Name, r.Specifier, " ", r.Extras, " ", r.Source, r.Wheel, " ", r.Subdirectory, " ", r.Marker, " ", strings.Join(r.SHA256, ","))
+		if r.Constraint {
+			line = "-c " + line
+		}
+		all = append(all, strings.Join(strings.Fields(line), " "))
+	}
+	return all
+}
+
+func TestSourcesInPipsSpellings(t *testing.T) {
+	recipe := mustLoad(t, "requirements: deps/r.txt", "lib/setup.py", "", "deps/r.txt", `
+git+https://example.com/openai/CLIP.git
+-e git+ssh://git@example.com/a/b.git@v1#egg=My_Tool[fast]&subdirectory=python
+apex @ git+https://example.com/apex@main ; os_name == 'posix'
+https://example.com/archive/main.zip#sha256=ab
+-e ../lib[dev]
+old-1.0.tar.gz
+--no-binary lxml,Pillow`)
+	want := []string{
+		"git+https://example.com/openai/CLIP.git", "my-tool fast git+ssh://git@example.com/a/b.git@v1 python",
+		"apex git+https://example.com/apex@main os_name == 'posix'", "https://example.com/archive/main.zip ab", "dev lib", "deps/old-1.0.tar.gz",
+	}
+	if diff := cmp.Diff(want, lines(recipe)); diff != "" || fmt.Sprint(recipe.NoBinary) != "[lxml pillow]" {
+		t.Error(diff, recipe.NoBinary)
+	}
+}
+
+const pyproject = `[project]
+name = "My.App"
+version = "1.0"
+dependencies = ["torch>=2", "numpy", "corp"]
+[project.optional-dependencies]
+all = ["my-app[Plot_Extra]; os_name == 'posix'"]
+plot-extra = ["matplotlib", "my-app[all]"]
+docs = ["sphinx"]
+[dependency-groups]
+dev = [{include-group = "test"}]
+test = ["tool"]
+[tool.uv.sources]
+corp = {index = "corp"}
+tool = {git = "https://example.com/tool", tag = "v1"}
+torch = [{index = "cpu", marker = "sys_platform != 'linux'"}, {index = "gpu", marker = "sys_platform == 'linux'"}]
+[tool.uv]
+index = [
+  {name = "corp", url = "https://packages.example.com/simple", explicit = true},
+  {name = "gpu", url = "https://download.pytorch.org/whl/cu126", explicit = true},
+  {name = "cpu", url = "https://download.pytorch.org/whl/cpu", explicit = true},
+]
+`
+
+func TestAProjectsExtrasGroupsAndSources(t *testing.T) {
+	recipe := mustLoad(t, "project: {path: app, extras: all, groups: dev}", "app/pyproject.toml", "\ufeff"+strings.ReplaceAll(pyproject, "\n", "\r\n"), ".git/HEAD", "")
+	want := []string{"torch>=2", "numpy", "corp", "matplotlib os_name == 'posix'", "tool", "tool git+https://example.com/tool@v1"}
+	if diff := cmp.Diff(want, lines(recipe)); diff != "" {
+		t.Error(diff)
+	}
+	if got := fmt.Sprint(recipe.TorchVariant, recipe.Indexes, recipe.Project.Virtual); got != "cu126[{corp https://packages.example.com/simple [corp]} { default []}] true" {
+		t.Error(got)
+	}
+	_, err := load(t, "project: {extras: [doc]}", "pyproject.toml", pyproject)
+	wantRefusal(t, err, "recipe.yaml:1:19", `no extra "doc"`, "did you mean docs?")
+	_, err = load(t, "project: .", "pyproject.toml", "[project]\nname = \n")
+	wantRefusal(t, err, "pyproject.toml:2:")
+}
+
+func TestAProjectIsPinnedByTheUVLockOfItsWorkspace(t *testing.T) {
+	recipe := mustLoad(t, "project: {path: app, groups: test}", "app/pyproject.toml", pyproject, "libs/corp/setup.py", "", "uv.lock", `
+[[package]]
+name = "my-app"
+source = {editable = "app"}
+dependencies = [
+  {name = "corp"}, {name = "torch"},
+  {name = "numpy", version = "1.26.4", source = {registry = "r"}, marker = "python_full_version < '3.11'"},
+  {name = "numpy", version = "2.3.0", source = {registry = "r"}, marker = "python_full_version >= '3.11'"},
+]
+optional-dependencies = {docs = [{name = "sphinx"}]}
+dev-dependencies = {test = [{name = "tool"}]}
+[[package]]
+name = "corp"
+source = {editable = "libs/corp"}
+[[package]]
+name = "numpy"
+version = "1.26.4"
+source = {registry = "r"}
+resolution-markers = ["python_full_version < '3.11'"]
+[[package]]
+name = "numpy"
+version = "2.3.0"
+source = {registry = "r"}
+wheels = [{hash = "sha256:ab"}]
+[[package]]
+name = "sphinx"
+version = "8.0"
+[[package]]
+name = "tool"
+source = {git = "https://example.com/tool?subdirectory=py&tag=v1#c0ffee"}
+[[package]]
+name = "torch"
+version = "2.8.0+cu126"
+source = {registry = "https://download.pytorch.org/whl/cu126"}
+wheels = [{hash = "sha256:cd"}]
+`)
+	want := []string{
+		"torch>=2", "numpy", "corp", "tool", "corp libs/corp", "-c numpy==1.26.4 python_full_version < '3.11'",
+		"-c numpy==2.3.0 python_full_version >= '3.11' ab", "tool git+https://example.com/tool@c0ffee py", "-c torch==2.8.0+cu126",
+	}
+	if diff := cmp.Diff(want, lines(recipe)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAFileWhoseNameLooksLikeAWildcardIsCopiedAsItIs(t *testing.T) {
+	if got := fmt.Sprint(mustLoad(t, "copy: ['nb[1].txt']", "nb[1].txt", "").Copy); got != "[{nb[[]1].txt nb[1].txt}]" {
+		t.Error(got)
+	}
+}
