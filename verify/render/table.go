@@ -1,4 +1,3 @@
-// Package render shows a report to people.
 package render
 
 import (
@@ -6,14 +5,13 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/imgsmith/imgsmith/verify/report"
 )
 
 // Table writes the checks from the lowest layer up, then the verdict. It leads with the lowest layer that is broken.
 func Table(w io.Writer, r *report.Report, colour bool) error {
-	page := page{colour: colour}
+	page := terminal{colour: colour}
 	if first := slices.IndexFunc(r.Checks, broken); first >= 0 {
 		check := r.Checks[first]
 		page.line("%s %s\n", page.paint(red, "The "+plain(check.Layer)+" layer is broken:"), plain(check.Summary))
@@ -24,10 +22,6 @@ func Table(w io.Writer, r *report.Report, colour bool) error {
 	page.verdict(r)
 	_, err := io.WriteString(w, page.text.String())
 	return err
-}
-
-func broken(check report.Check) bool {
-	return check.Status == report.Fail || check.Status == report.Error
 }
 
 // The parameters of ANSI's colour sequence.
@@ -43,21 +37,21 @@ var (
 	verdictColours = map[report.Verdict]string{report.Passed: green, report.Incomplete: yellow, report.Failed: red}
 )
 
-type page struct {
+type terminal struct {
 	text   strings.Builder
 	colour bool
 }
 
-func (p *page) line(format string, args ...any) { fmt.Fprintf(&p.text, format+"\n", args...) }
+func (p *terminal) line(format string, args ...any) { fmt.Fprintf(&p.text, format+"\n", args...) }
 
-func (p *page) paint(colour, text string) string {
+func (p *terminal) paint(colour, text string) string {
 	if !p.colour || colour == "" {
 		return text
 	}
 	return "\x1b[" + colour + "m" + text + "\x1b[0m"
 }
 
-func (p *page) checks(checks []report.Check) {
+func (p *terminal) checks(checks []report.Check) {
 	width := 0
 	for _, check := range checks {
 		width = max(width, len(plain(check.ID)))
@@ -71,19 +65,12 @@ func (p *page) checks(checks []report.Check) {
 		status := p.paint(statusColours[check.Status], fmt.Sprintf("%-5s", plain(string(check.Status))))
 		p.line("  %s  %-*s  %s", status, width, plain(check.ID), plain(check.Summary))
 		if check.Fix != "" {
-			p.line("  %-5s  %-*s  %s %s", "", width, "", p.paint(yellow, fixLabel(check)), plain(check.Fix))
+			p.line("  %-5s  %-*s  %s %s", "", width, "", p.paint(yellow, fixLabel(check)+":"), plain(check.Fix))
 		}
 	}
 }
 
-func fixLabel(check report.Check) string {
-	if check.Status == report.Pass {
-		return "tip:"
-	}
-	return "fix:"
-}
-
-func (p *page) circumstances(r *report.Report) {
+func (p *terminal) circumstances(r *report.Report) {
 	if tuple := r.Tuple.Tag(); tuple != "" {
 		p.line("tuple:    %s", plain(tuple))
 	}
@@ -92,30 +79,6 @@ func (p *page) circumstances(r *report.Report) {
 	}
 }
 
-func (p *page) verdict(r *report.Report) {
-	counts := map[report.Status]int{}
-	for _, check := range r.Checks {
-		counts[check.Status]++
-	}
-	var tally []string
-	for _, status := range []report.Status{report.Fail, report.Error, report.Warn, report.Pass, report.Skip} {
-		if counts[status] > 0 {
-			tally = append(tally, fmt.Sprintf("%d %s", counts[status], status))
-		}
-	}
-	p.line("verdict:  %s at level %s (%s)",
-		p.paint(verdictColours[r.Verdict], plain(string(r.Verdict))), plain(string(r.Level)), strings.Join(tally, ", "))
-}
-
-// plain keeps text from an image on its own line of the table, and from steering the terminal.
-func plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
-			return ' '
-		case unicode.IsGraphic(r):
-			return r
-		}
-		return -1
-	}, text)
+func (p *terminal) verdict(r *report.Report) {
+	p.line("verdict:  %s%s (%s)", p.paint(verdictColours[r.Verdict], plain(string(r.Verdict))), atLevel(r), tally(r.Checks))
 }
