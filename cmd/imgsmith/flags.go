@@ -1,10 +1,7 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -12,7 +9,6 @@ import (
 
 	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/internal/pipeline"
-	"github.com/imgsmith/imgsmith/verify/render"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
 
@@ -36,8 +32,8 @@ func (c *choice) Set(value string) error {
 // checkFlags are the flags that build and verify share.
 type checkFlags struct {
 	pipeline.Checks
-	level   choice
-	reports []string
+	reportFiles
+	level choice
 }
 
 func (f *checkFlags) register(command *cobra.Command) {
@@ -46,43 +42,21 @@ func (f *checkFlags) register(command *cobra.Command) {
 	flags.Var(&f.level, "level", "how much to check; standard is the least that blesses")
 	flags.BoolVar(&f.NoGPU, "no-gpu", false, "run only the checks that need no GPU; the verdict is at best incomplete")
 	flags.StringVar(&f.GPUs, "gpus", "all", "the GPUs to check on, as for docker run: all, or device=0,1")
-	flags.StringArrayVar(&f.reports, "report", nil, "also write the report to `FILE`.json; may be repeated")
+	f.reportFiles.register(command)
 }
 
-// checks refuses a report that could not be written now, rather than after a long build.
 func (f *checkFlags) checks() (pipeline.Checks, error) {
 	f.Level, f.Tool = report.Level(f.level.value), "imgsmith "+toolVersion()
-	for _, path := range f.reports {
-		if !strings.EqualFold(filepath.Ext(path), ".json") {
-			return f.Checks, fault.Usage("--report %s: the name does not give a format that this release writes", path).WithFix("end it with .json")
-		}
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-			return f.Checks, fault.Usage("--report %s: %w", path, err)
-		}
-	}
-	return f.Checks, nil
+	return f.Checks, f.prepare()
 }
 
-// show prints the check table and writes the report files.
-func (f *checkFlags) show(out *console, result *report.Report) error {
-	if result == nil {
-		return nil
-	}
-	fmt.Fprintln(out.stderr)
-	failures := []error{render.Table(out.stderr, result, out.colour())}
-	for _, path := range f.reports {
-		failures = append(failures, writeReport(path, result))
-	}
-	return errors.Join(failures...)
-}
-
-func writeReport(path string, result *report.Report) error {
-	file, err := os.Create(path)
-	if err == nil {
-		err = errors.Join(writeJSON(file, result), file.Close())
-	}
-	if err != nil {
-		return fault.Build("cannot write the report: %w", err)
+// refuseWithHere refuses the flags that mean something only for a container.
+func refuseWithHere(command *cobra.Command, here bool, flags ...string) error {
+	for _, flag := range flags {
+		if here && command.Flags().Changed(flag) {
+			return fault.Usage("--%s does not go with --here, which takes this environment as it is", flag).
+				WithFix("drop one of the two; to choose GPUs here, set CUDA_VISIBLE_DEVICES")
+		}
 	}
 	return nil
 }

@@ -20,17 +20,31 @@ func newVerify(out *console) *cobra.Command {
 	var shm opts.MemBytes
 	var entrypoint string
 	command := &cobra.Command{
-		Use:   "verify IMAGE",
+		Use:   "verify {IMAGE | --here}",
 		Short: "Check any image on a GPU",
 		Long: `Verify runs the checks in an image, whoever built it, and pulls it first if the engine lacks it.
-An image that imgsmith built is also held to the lock that it carries. Verify moves no tag.`,
+An image that imgsmith built is also held to the lock that it carries. Verify moves no tag.
+
+With --here it checks the current environment instead: a pod, a Slurm job or a bare host.`,
 		Example: `  imgsmith verify pytorch/pytorch:latest
   imgsmith verify registry.example.com/ml/train:latest --attach --report report.json
-  imgsmith verify train:dev --recipe recipe.yaml --user 1234 --shm-size 64m`,
-		Args: cobra.ExactArgs(1),
+  imgsmith verify train:dev --recipe recipe.yaml --user 1234 --shm-size 64m
+  srun --gpus=1 imgsmith verify --here --report report.html`,
+		Args: func(_ *cobra.Command, arguments []string) error {
+			if len(arguments) > 1 || options.Here == (len(arguments) == 1) {
+				return errors.New("verify takes either one IMAGE or --here")
+			}
+			return nil
+		},
 	}
 	command.RunE = out.action(func(ctx context.Context, arguments []string) (err error) {
-		options.Image, shared.Env, shared.ShmBytes = arguments[0], withValues(env), shm.Value()
+		if err := refuseWithHere(command, options.Here, "gpus", "user", "shm-size", "attach"); err != nil {
+			return err
+		}
+		if !options.Here {
+			options.Image = arguments[0]
+		}
+		shared.Env, shared.ShmBytes = withValues(env), shm.Value()
 		if command.Flags().Changed("entrypoint") {
 			shared.Entrypoint = &entrypoint
 		}
@@ -38,14 +52,12 @@ An image that imgsmith built is also held to the lock that it carries. Verify mo
 			return err
 		}
 		result, err := withProgress(ctx, out, func(ctx context.Context) (*report.Report, error) { return pipeline.Verify(ctx, options) })
-		if err = errors.Join(err, shared.show(out, result)); result != nil && out.wantsJSON() {
-			err = errors.Join(err, out.printJSON(result))
-		}
-		return err
+		return shared.present(out, result, err)
 	})
 	shared.register(command)
 	flags := command.Flags()
 	flags.StringVar(&options.Recipe, "recipe", "", "hold the image to this `RECIPE`'s versions, targets and checks")
+	flags.BoolVar(&options.Here, "here", false, "check the current environment instead of an image")
 	flags.BoolVar(&options.Attach, "attach", false, "add the report to the image in its registry")
 	flags.StringArrayVarP(&env, "env", "e", nil, "set `NAME=VALUE` in the container; NAME alone passes on this process's value")
 	flags.StringVarP(&shared.User, "user", "u", "", "run as this `USER` or UID[:GID]")

@@ -9,6 +9,7 @@ import (
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/verify"
 	"github.com/imgsmith/imgsmith/verify/report"
+	"github.com/imgsmith/imgsmith/verify/runner"
 	dockerrunner "github.com/imgsmith/imgsmith/verify/runner/docker"
 )
 
@@ -23,11 +24,16 @@ type Checks struct {
 func (c Checks) validate() error { return dockerrunner.ValidateGPUs(c.GPUs) }
 
 func (c Checks) run(ctx context.Context, engine *docker.Engine, imageID string, subject report.Image, promise *recipes.Image) (*report.Report, error) {
-	runner, err := dockerrunner.New(engine.Client, imageID, c.Launch)
+	in, err := dockerrunner.New(engine.Client, imageID, c.Launch)
 	if err != nil {
 		return nil, err
 	}
-	result, err := verify.Run(ctx, runner, verify.Options{Image: subject, Tool: c.Tool, Level: c.Level, NoGPU: c.NoGPU, Promise: promise})
+	return c.runIn(ctx, in, verify.Options{Image: subject, Promise: promise})
+}
+
+func (c Checks) runIn(ctx context.Context, in runner.Runner, options verify.Options) (*report.Report, error) {
+	options.Tool, options.Level, options.NoGPU = c.Tool, c.Level, c.NoGPU
+	result, err := verify.Run(ctx, in, options)
 	if err != nil && !c.NoGPU {
 		err = orWithoutGPU(err)
 	}
@@ -48,6 +54,9 @@ func (c Checks) outcome(result *report.Report) error {
 		if check.Status == report.Fail || check.Status == report.Error {
 			failed = append(failed, check.ID)
 		}
+	}
+	if result.Launch.Here {
+		return fault.Check("this environment failed %s", strings.Join(failed, ", "))
 	}
 	return fault.Check("the image failed %s", strings.Join(failed, ", "))
 }

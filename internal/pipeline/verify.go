@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"os"
 
 	"github.com/google/go-containerregistry/pkg/name"
 
@@ -10,14 +11,22 @@ import (
 	"github.com/imgsmith/imgsmith/internal/progress"
 	"github.com/imgsmith/imgsmith/internal/publish"
 	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/lock"
 	"github.com/imgsmith/imgsmith/recipes/solve"
+	"github.com/imgsmith/imgsmith/verify"
+	"github.com/imgsmith/imgsmith/verify/host"
 	"github.com/imgsmith/imgsmith/verify/report"
+	"github.com/imgsmith/imgsmith/verify/runner"
+	dockerrunner "github.com/imgsmith/imgsmith/verify/runner/docker"
+	"github.com/imgsmith/imgsmith/verify/runner/here"
 )
 
 // VerifyOptions are the flags of imgsmith verify.
 type VerifyOptions struct {
 	Image string
-	// Recipe, if set, holds the image to that recipe's promises instead of its own lock's.
+	// Here checks the current environment in place of an image.
+	Here bool
+	// Recipe, if set, adds that recipe's promises to those of the image's own lock.
 	Recipe string
 	Attach bool
 	Checks
@@ -28,58 +37,124 @@ func Verify(ctx context.Context, options VerifyOptions) (*report.Report, error) 
 	if err := options.validate(); err != nil {
 		return nil, err
 	}
-	promise, err := promiseOf(options.Recipe)
-	if err != nil {
-		return nil, err
+	job := verifyJob{VerifyOptions: options}
+	if options.Recipe != "" {
+		var err error
+		if job.recipe, err = LoadRecipe(options.Recipe); err != nil {
+			return nil, err
+		}
+		if _, err := solve.Solve(job.recipe); err != nil { // no image could keep its promises
+			return nil, err
+		}
 	}
+	if options.Here {
+		return job.here(ctx)
+	}
+	return job.inEngine(ctx)
+}
+
+type verifyJob struct {
+	VerifyOptions
+	recipe *recipes.Recipe // nil without --recipe
+}
+
+func (j verifyJob) inEngine(ctx context.Context) (*report.Report, error) {
 	engine, err := docker.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer engine.Close()
-	if !options.NoGPU {
-		if err := engine.CheckGPU(ctx, options.GPUs); err != nil {
+	if !j.NoGPU {
+		if err := engine.CheckGPU(ctx, j.GPUs); err != nil {
 			return nil, orWithoutGPU(err)
 		}
 	}
-	reference := options.Image
+	reference := j.Image
 	var inRegistry name.Digest
-	if options.Attach {
+	if j.Attach {
 		// The report must be about what the registry holds, whatever the engine has under that name.
-		if inRegistry, err = publish.Resolve(ctx, options.Image); err != nil {
+		if inRegistry, err = publish.Resolve(ctx, j.Image); err != nil {
 			return nil, err
 		}
 		reference = inRegistry.String()
 	}
-	image, err := engine.Find(ctx, reference)
+	result, err := j.image(ctx, engine, reference)
 	if err != nil {
 		return nil, err
 	}
-	result, err := options.run(ctx, engine, image.ID, report.Image{Reference: options.Image, Digest: image.Digest}, promise)
-	if err != nil {
-		return nil, err
-	}
-	if options.Attach {
+	if j.Attach {
 		attached, err := publish.Attach(ctx, inRegistry, result)
 		if err != nil {
 			return result, err
 		}
 		progress.Note(ctx, "attached the report as %s", attached)
 	}
-	return result, options.outcome(result)
+	return result, j.outcome(result)
 }
 
-func promiseOf(path string) (*recipes.Image, error) {
-	if path == "" {
-		return nil, nil
-	}
-	recipe, err := LoadRecipe(path)
+func (j verifyJob) image(ctx context.Context, engine *docker.Engine, reference string) (*report.Report, error) {
+	image, err := engine.Find(ctx, reference)
 	if err != nil {
 		return nil, err
 	}
-	plan, err := solve.Solve(recipe)
+	in, err := dockerrunner.New(engine.Client, image.ID, j.Launch)
 	if err != nil {
-		return nil, fault.Usage("%w", err)
+		return nil, err
 	}
-	return &recipes.Image{Tuple: plan.Tuple, Settings: recipe.Settings}, nil
+	options, err := j.promises(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	options.Image = report.Image{Reference: j.Image, Digest: image.Digest}
+	return j.runIn(ctx, in, options)
+}
+
+func (j verifyJob) here(ctx context.Context) (*report.Report, error) {
+	launch := here.Launch{Env: j.Env}
+	if j.Entrypoint != nil {
+		launch.Entrypoint = *j.Entrypoint
+	}
+	in, err := here.New(launch)
+	if err != nil {
+		return nil, err
+	}
+	options, err := j.promises(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	options.Image.Reference = "here" // and no digest, so that the report blesses nothing
+	result, err := j.runIn(ctx, in, options)
+	if fault.ExitCode(err) == fault.ExitHost && !j.NoGPU {
+		// The checks speak of containers. Doctor knows what to say of a pod, a job or a bare host.
+		if found, broken := Doctor(ctx, host.Options{Here: true}); found != nil && found.Verdict == report.Failed {
+			return nil, orWithoutGPU(broken)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return result, j.outcome(result)
+}
+
+// promises holds an image to what the recipe states. Only one that imgsmith built is held to the recipe's lock.
+func (j verifyJob) promises(ctx context.Context, in runner.Runner) (verify.Options, error) {
+	if j.recipe == nil {
+		return verify.Options{}, nil
+	}
+	if fresh, err := lock.Ensure(ctx, j.recipe, lock.Options{Locked: true}); err == nil {
+		if carries, err := carriesLock(ctx, in); carries || err != nil {
+			progress.Note(ctx, "holding the image to %s", recipes.LockPath(j.recipe.Path))
+			return verify.Options{Promise: &fresh.Images[0]}, err
+		}
+	}
+	return verify.Options{Recipe: j.recipe}, nil
+}
+
+func carriesLock(ctx context.Context, in runner.Runner) (bool, error) {
+	if image, isImage := in.(runner.Inspector); isImage {
+		files, err := image.ReadFiles(ctx, []string{recipes.ImageLockPath}, 0)
+		return len(files) > 0, err
+	}
+	_, err := os.Stat(recipes.ImageLockPath)
+	return err == nil, nil
 }
