@@ -71,7 +71,8 @@ Exit codes:
 	root.SetErr(out.stderr)
 	out.format = choice{value: formatText, allowed: []string{formatText, formatJSON}}
 	root.PersistentFlags().Var(&out.format, "format", "what standard output carries")
-	root.AddCommand(newPlan(out), newLock(out), newBuild(out), newVerify(out))
+	root.AddCommand(newInit(out), newPlan(out), newLock(out), newBuild(out), newVerify(out), newDoctor(out))
+	root.AddCommand(newImport(out), newExport(out), newDiff(out), newSchema(out))
 	return root
 }
 

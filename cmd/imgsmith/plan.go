@@ -45,7 +45,7 @@ func printPlan(w io.Writer, plan *solve.Plan) error {
 	tuple := plan.Tuple
 	for _, row := range [][2]string{
 		{"tag", plan.Tag}, {"base", plan.Base}, {"cuda", tuple.CUDA}, {"python", tuple.Python}, {"torch", tuple.Torch},
-		{"cupy", tuple.CuPy}, {"nccl", tuple.NCCL}, {"cudnn", tuple.CuDNN}, {"os", tuple.OS}, {"min driver", plan.MinDriver},
+		{"cupy", tuple.CuPy}, {"tensorflow", tuple.TensorFlow}, {"nccl", tuple.NCCL}, {"cudnn", tuple.CuDNN}, {"os", tuple.OS}, {"min driver", plan.MinDriver},
 	} {
 		if row[1] != "" {
 			fmt.Fprintf(table, "%s\t%s\n", row[0], row[1])

@@ -1,0 +1,2 @@
+# The newest TensorFlow that the targets can run
+tensorflow: latest

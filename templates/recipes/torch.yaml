@@ -1,0 +1,3 @@
+# The newest torch that the targets can run
+torch: latest
+pip: [numpy]
