@@ -65,3 +65,10 @@ $(TOOLS)/bin/buildkitd: tools/go.mod
 $(TOOLS)/bin/golangci-lint: tools/lint/go.mod
 	GOBIN=$(@D) go -C $(<D) install -ldflags '-s -w' tool
 	touch $@
+
+.PHONY: facts facts-check
+facts:
+	go run ./recipes/internal/refresh recipes/facts
+
+facts-check: $(TOOLS)/bin/uv
+	go test -count=1 -tags large -parallel 4 ./recipes/internal/refresh
