@@ -13,6 +13,7 @@ import (
 
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/recipes/solve"
+	"github.com/imgsmith/imgsmith/verify/report"
 )
 
 var statedCheck = check{
@@ -138,6 +139,8 @@ func judgeStated(s *subject) outcome {
 		return fail("%s", some(wrong)).withFix("build the image from this recipe, or widen what the recipe states")
 	case len(unseen) > 0:
 		return s.withoutDriver("as stated, but for what loads only with a GPU driver: %s", some(unseen))
+	case len(parts)+compared == 0:
+		return skip(report.NotOffered, "the recipe states no version and no package")
 	}
 	return pass("%s and %s as the recipe states", count(len(parts), "version"), count(compared, "package"))
 }

@@ -26,7 +26,6 @@ func stating(t *testing.T, text string) *recipes.Recipe {
 // The recording is of CUDA 13.0, Python 3.12.3, torch 2.11.0, CuPy 14.2.0 and NCCL 2.28.9 on Ubuntu 24.04.
 func TestAForeignImageIsHeldOnlyToWhatTheRecipeStates(t *testing.T) {
 	for text, complaint := range map[string]string{
-		"name: open": "",
 		"{cuda: 13.0.2, python: '>=3.10', torch: 2.11, cupy: ^14, nccl: latest, base: {os: ubuntu24.04}}": "",
 		"{torch: '==2.11.0+cu130', pip: [numpy>=2, \"other; python_version < '3.9'\"]}":                   "",
 
@@ -54,6 +53,7 @@ func TestARecipeAddsToTheImagesOwnPromises(t *testing.T) {
 	r.options.Promise.Verify.Skip = map[string]string{"memory.release": "its own reason", "memory.cupy-pool": "overruled"}
 	r.options.Recipe = stating(t, "{targets: {gpus: [A100]}, verify: {require_targets: true, require: [memory.cupy-pool], fragmentation: {max_waste: 0.01}}}")
 	got := r.verify()
+	expect(t, got, statedCheck.id, report.Skip, "states no version")
 	expect(t, got, "recipe.tuple", report.Pass, "")
 	expect(t, got, "recipe.targets", report.Skip, "A100")
 	expect(t, got, "memory.release", report.Skip, "its own reason")

@@ -36,8 +36,10 @@ func judgeGPU(f *facts) outcome {
 		return pass("Windows shares a GPU%s", setting)
 	case m.WSL2:
 		return fail("WSL has no GPU device (%s)", wslDevice).withFix("install NVIDIA's driver in Windows, none in Linux; then run wsl --update and wsl --shutdown")
-	case m.has(controlDevice) && !f.SMI.noDevices(), f.SMI.GPUs.TimedOut, f.mismatch():
-		return pass("the driver is there, though it names no GPU%s", setting)
+	case m.has(controlDevice) && !f.SMI.noDevices(), f.mismatch():
+		return pass("the driver has found one%s", setting)
+	case f.SMI.GPUs.TimedOut:
+		return silent("nvidia-smi", stuckDriver)
 	case m.Container && f.here():
 		return fail("this container was given no GPU").withFix("start it with --gpus all; in Kubernetes, set the limit nvidia.com/gpu")
 	case m.Slurm:

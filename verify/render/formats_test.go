@@ -221,3 +221,11 @@ func TestThePageDrawsItsFiguresAndLoadsNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestALayerThatWasHeldUpHasNotPassed(t *testing.T) {
+	for reason, want := range map[report.Reason]report.Status{report.Blocked: report.Skip, report.NoGPU: report.Skip, report.NotOffered: report.Pass} {
+		if got := (layer{Checks: []report.Check{{Status: report.Pass}, {Status: report.Skip, Reason: reason}}}).Status(); got != want {
+			t.Errorf("with a check that is %s: %s", reason, got)
+		}
+	}
+}

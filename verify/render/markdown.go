@@ -25,7 +25,9 @@ func Markdown(w io.Writer, r *report.Report) error {
 	for _, f := range circumstances(r) {
 		fmt.Fprintf(&page, "- **%s:** %s\n", f.Name, escape(f.Value))
 	}
-	quiet := func(check report.Check) bool { return !broken(check) && check.Status != report.Warn }
+	quiet := func(check report.Check) bool {
+		return check.Status == report.Pass || check.Status == report.Skip && check.Fix == ""
+	}
 	if notable := slices.DeleteFunc(slices.Clone(r.Checks), quiet); len(notable) > 0 {
 		checkTable(&page, notable)
 	}

@@ -80,10 +80,11 @@ func layers(r *report.Report) (all []layer) {
 	return all
 }
 
-// Status is that of the layer's worst check.
+// Status is that of the layer's worst check. A layer has not passed while one of its checks could not run.
 func (l layer) Status() report.Status {
+	unfinished := slices.ContainsFunc(l.Checks, func(c report.Check) bool { return c.Reason == report.Blocked || c.Reason == report.NoGPU })
 	for _, status := range statuses {
-		if countOf(l.Checks, status) > 0 {
+		if countOf(l.Checks, status) > 0 && (status != report.Pass || !unfinished) {
 			return status
 		}
 	}
