@@ -1,0 +1,116 @@
+package convert
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+)
+
+var yamlLine = regexp.MustCompile(`line (\d+): `)
+
+func decodeYAML(s source, target any) error {
+	err := yaml.Unmarshal([]byte(s.text), target)
+	if err == nil {
+		return nil
+	}
+	at := place{s.path, 1}
+	if parts := yamlLine.FindStringSubmatch(err.Error()); parts != nil {
+		at.line, _ = strconv.Atoi(parts[1])
+	}
+	return fault.Usage("cannot read this file: %s", shortened(oneLine(yamlLine.ReplaceAllString(err.Error(), "")))).At(at.String()).
+		WithFix("indent with spaces, and write lists and keys where its own tool expects them")
+}
+
+func (d *draft) conda(s source) error {
+	var file struct {
+		Name         string
+		Prefix       string
+		Channels     []string
+		Dependencies []yaml.Node
+		Variables    map[string]string
+		Other        map[string]yaml.Node `yaml:",inline"`
+	}
+	if err := decodeYAML(s, &file); err != nil {
+		return err
+	}
+	if len(file.Dependencies) == 0 {
+		return fault.Usage("this YAML file is neither a conda environment nor cog.yaml: it has no dependencies and no build").At(place{s.path, 1}.String()).
+			WithFix("name a Dockerfile, requirements file, pyproject.toml, conda environment or cog.yaml")
+	}
+	if file.Name != "base" {
+		d.setName(file.Name)
+	}
+	d.remark(Changed, s.find("dependencies"), strings.Join(append([]string{"conda's packages"}, file.Channels...), ", "),
+		"no channel is used: packages come from PyPI, under conda's names unless those are known to differ; check that each is the one you mean")
+	var forPip []yaml.Node
+	for _, entry := range file.Dependencies {
+		var nested struct{ Pip []yaml.Node }
+		if entry.Kind == yaml.ScalarNode {
+			d.condaPackage(s.find("dependencies"), entry.Value)
+		} else if err := entry.Decode(&nested); err != nil || len(entry.Content) != 2 || entry.Content[0].Value != "pip" {
+			d.remark(Omitted, place{s.path, entry.Line}, "this entry", "it is neither a package nor the list for pip")
+		}
+		forPip = append(forPip, nested.Pip...)
+	}
+	fromConda := len(d.pip.entries)
+	for _, line := range forPip {
+		d.pipLine(place{s.path, line.Line}, line.Value)
+	}
+	d.repin(s.find("dependencies"), fromConda)
+	for _, name := range slices.Sorted(maps.Keys(file.Variables)) {
+		d.setEnv(s.find(name), name, strings.ReplaceAll(file.Variables[name], "$", `\$`))
+	}
+	for _, key := range slices.Sorted(maps.Keys(file.Other)) {
+		d.remark(Omitted, s.find(key), key, "a recipe has no such setting")
+	}
+	return nil
+}
+
+// condaList reads the output of conda list --export, which is often saved as requirements.txt.
+func (d *draft) condaList(s source) error {
+	for line := range strings.SplitSeq(s.text, "\n") {
+		if line = strings.TrimSpace(comment.ReplaceAllString(line, "")); line != "" {
+			d.condaPackage(place{s.path, 1}, line)
+		}
+	}
+	return nil
+}
+
+// condaCommand takes conda's commands in a step.
+func (sh *interpreter) condaCommand(words []string) bool {
+	arguments := parseArguments(words, strings.Fields("-n --name -c --channel -p --prefix -f --file --solver"))
+	given := operands(arguments)
+	if len(given) > 0 && given[0] == "env" {
+		given = given[1:]
+	}
+	if len(given) == 0 || !slices.Contains([]string{"install", "create", "update"}, given[0]) {
+		return sh.isReplaced("conda " + quote(words...))
+	}
+	for _, a := range arguments {
+		if a.option != "-f" && a.option != "--file" {
+			continue
+		}
+		path, found := sh.finder(sh.cwd, sh.mounts)(a.value)
+		file, err := readSource(path)
+		read := sh.condaList
+		if condaKey.MatchString(file.text) {
+			read = sh.conda
+		}
+		if !found || err != nil || read(file) != nil {
+			sh.remark(Omitted, sh.at, "conda "+quote(words...), "%s is missing, or is not a conda environment", a.value)
+		}
+	}
+	for _, spec := range given[1:] {
+		sh.condaPackage(sh.at, spec)
+	}
+	if len(given) > 1 && given[1] != "conda" {
+		sh.remark(Changed, sh.at, "conda "+quote(words...), "the packages come from PyPI; check that each is the one you mean")
+	}
+	return true
+}

@@ -1,0 +1,152 @@
+// Package convert makes a recipe from the files that a project already has: a Dockerfile,
+// a requirements file, pyproject.toml, a conda environment or cog.yaml.
+//
+// It reads files and nothing else. Each entry is put to the recipe loader before it is kept,
+// so the result loads; what is refused, or has no place in a recipe, becomes a Remark.
+package convert
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+)
+
+const maxFileBytes = 4 << 20
+
+// Options choose among what a file offers.
+type Options struct {
+	// Dir is the folder that the recipe will be saved in, and a Dockerfile's build context.
+	// Empty means the file's folder or, for a Dockerfile, the nearest above it that holds what it copies.
+	Dir string
+	// Target is the stage of a Dockerfile. Empty means the last.
+	Target string
+	// BuildArgs replace the defaults of a Dockerfile's ARGs.
+	BuildArgs map[string]string
+	// Extras are the extras and dependency groups of a pyproject.toml to include.
+	Extras []string
+}
+
+// Result is an imported recipe.
+type Result struct {
+	// Recipe is the text of the recipe, with the remarks as comments.
+	Recipe string `json:"recipe"`
+	// Dir is the folder that the recipe's paths are relative to.
+	Dir     string   `json:"dir"`
+	Remarks []Remark `json:"remarks"`
+}
+
+// Remark tells of something that the recipe does not hold as the source had it.
+type Remark struct {
+	Kind  Kind   `json:"kind"`
+	Where string `json:"where"` // FILE:LINE, relative to the recipe's folder
+	What  string `json:"what"`
+	Why   string `json:"why"`
+}
+
+// Kind says how much attention a remark needs.
+type Kind string
+
+// The kinds of remark, the gravest first.
+const (
+	Conflict Kind = "does not plan"    // the versions do not fit together
+	Omitted  Kind = "not carried over" // the image will lack it
+	Changed  Kind = "changed"          // it is there, in another form
+	Unneeded Kind = "not needed"       // imgsmith does that job itself
+)
+
+func (r Remark) String() string {
+	return fmt.Sprintf("%s: %s: %s (%s)", r.Where, r.Kind, r.What, r.Why)
+}
+
+// Import makes a recipe from the file at path.
+func Import(path string, options Options) (*Result, error) {
+	source, err := readSource(path)
+	if err != nil {
+		return nil, fault.Usage("cannot read the file to import: %w", err).
+			WithFix("name a Dockerfile, requirements file, pyproject.toml, conda environment or cog.yaml")
+	}
+	d := &draft{dir: cmp.Or(options.Dir, filepath.Dir(path)), options: options, source: source}
+	if info, err := os.Stat(d.dir); err != nil || !info.IsDir() {
+		return nil, fault.Usage("%s is not a folder", d.dir).WithFix("name the folder that the recipe will be saved in")
+	}
+	if err := readerOf(source)(d, source); err != nil {
+		return nil, err
+	}
+	return d.finish()
+}
+
+var (
+	dockerfileName = regexp.MustCompile(`(^|[._-])(docker|container)file($|[._-])`)
+	fromLine       = regexp.MustCompile(`(?im)^\s*FROM\s+[\w$-]\S*(\s+\S+){0,3}\s*$`)
+	cogKey         = regexp.MustCompile(`(?m)^["']?(build|predict)["']?\s*:`)
+	condaKey       = regexp.MustCompile(`(?m)^["']?dependencies["']?\s*:`)
+	pyprojectTable = regexp.MustCompile(`(?m)^\[(project|tool\.poetry)[\].]`)
+	condaList      = regexp.MustCompile(`(?m)^# \$ conda create --name`)
+)
+
+// readerOf goes by the content too, since names such as gpu.docker, env-cu118.yml and reqs.in abound.
+func readerOf(s source) func(*draft, source) error {
+	name := strings.ToLower(filepath.Base(s.path))
+	isYAML := strings.HasSuffix(name, ".yaml") || strings.HasSuffix(name, ".yml")
+	switch {
+	case strings.HasSuffix(name, ".toml") || pyprojectTable.MatchString(s.text) && !fromLine.MatchString(s.text):
+		return (*draft).pyproject
+	case !isYAML && (dockerfileName.MatchString(name) || fromLine.MatchString(s.text)):
+		return (*draft).dockerfile
+	case strings.HasPrefix(name, "cog.") || cogKey.MatchString(s.text):
+		return (*draft).cog
+	case isYAML || condaKey.MatchString(s.text):
+		return (*draft).conda
+	case condaList.MatchString(s.text):
+		return (*draft).condaList
+	default:
+		return (*draft).requirementsOnly
+	}
+}
+
+// source is a file that is being imported.
+type source struct{ path, text string }
+
+// place is a line of a source.
+type place struct {
+	path string
+	line int
+}
+
+func (p place) String() string { return fmt.Sprintf("%s:%d:1", p.path, max(p.line, 1)) }
+
+// find is the first line that has the text, for the parsers that give no positions.
+func (s source) find(text string) place {
+	at := strings.Index(s.text, text)
+	return place{s.path, 1 + strings.Count(s.text[:max(at, 0)], "\n")}
+}
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+func readSource(path string) (source, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return source{}, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxFileBytes*2+4), unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	switch text := string(data); {
+	case err != nil:
+		return source{}, err
+	case len(text) > maxFileBytes:
+		return source{}, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxFileBytes>>20)
+	case strings.ContainsRune(text, 0):
+		return source{}, fmt.Errorf("%s is not text in UTF-8, or in UTF-16 with a byte order mark", path)
+	default:
+		return source{path, lineEnds.Replace(text)}, nil
+	}
+}

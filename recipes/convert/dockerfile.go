@@ -1,0 +1,185 @@
+package convert
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/moby/buildkit/frontend/dockerfile/instructions"
+	"github.com/moby/buildkit/frontend/dockerfile/linter"
+	"github.com/moby/buildkit/frontend/dockerfile/parser"
+	"github.com/moby/buildkit/frontend/dockerfile/shell"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+)
+
+// dockerfile is a parsed Dockerfile.
+type dockerfile struct {
+	*draft
+	path   string
+	lexer  *shell.Lex
+	stages []instructions.Stage
+	global variables // the ARGs before the first FROM
+	// visited are the stages that have given to the recipe, and declared the ARGs that they have.
+	visited  map[int]bool
+	declared map[string]bool
+}
+
+// stage is the state of a build between two instructions.
+type stage struct {
+	*dockerfile
+	at        place
+	args, env variables
+	workdir   string
+	user      string
+	shell     []string
+	copies    []copied
+	steps     []step
+	// accounts are the users that steps create, with their UIDs.
+	accounts map[string]int
+	// foreignApt is set once a step has added a repository, which apt needs before the packages.
+	foreignApt bool
+	// fetched is set once a step may have brought files that the context does not have.
+	fetched bool
+	// packagesOnly is set in a stage whose Python environment another stage copies.
+	packagesOnly bool
+}
+
+func (d *draft) dockerfile(s source) error {
+	f, err := parseDockerfile(d, s)
+	if err != nil {
+		return err
+	}
+	target := len(f.stages) - 1
+	if name := d.options.Target; name != "" {
+		var found bool
+		if target, found = instructions.HasStage(f.stages, name); !found {
+			return fault.Usage("%s has no stage named %s", s.path, name).WithFix("name what follows AS in one of its FROM lines")
+		}
+	}
+	d.dir = cmp.Or(d.options.Dir, f.context())
+	final := f.newStage()
+	if err := final.follow(target); err != nil {
+		return err
+	}
+	final.close()
+	f.remarkOnTheRest()
+	return nil
+}
+
+func parseDockerfile(d *draft, s source) (*dockerfile, error) {
+	f := &dockerfile{draft: d, path: s.path, visited: map[int]bool{}, declared: map[string]bool{}}
+	parsed, err := parser.Parse(strings.NewReader(s.text))
+	if err != nil {
+		return nil, f.invalid(err, 1)
+	}
+	var arguments []instructions.ArgCommand
+	if f.stages, arguments, err = instructions.Parse(parsed.AST, linter.New(&linter.Config{SkipAll: true})); err != nil {
+		return nil, f.invalid(err, 1)
+	}
+	if len(f.stages) == 0 {
+		return nil, f.invalid(errors.New("it has no FROM"), 1)
+	}
+	f.lexer = shell.NewLex(parsed.EscapeToken)
+	preamble := f.newStage()
+	for _, prefix := range []string{"TARGET", "BUILD"} {
+		maps.Copy(preamble.args, variables{prefix + "PLATFORM": "linux/amd64", prefix + "OS": "linux", prefix + "ARCH": "amd64"})
+	}
+	for _, argument := range arguments {
+		if err := preamble.apply(&argument); err != nil {
+			return nil, err
+		}
+	}
+	f.global = preamble.args
+	return f, nil
+}
+
+func (f *dockerfile) invalid(err error, line int) error {
+	if located, ok := errors.AsType[*parser.LocationError](err); ok && len(located.Locations) > 0 && len(located.Locations[0]) > 0 {
+		line = located.Locations[0][0].Start.Line
+	}
+	return fault.Usage("this is not a valid Dockerfile: %s", shortened(oneLine(err.Error()))).At(place{f.path, line}.String()).
+		WithFix("mend it so that docker build reads it")
+}
+
+func (f *dockerfile) newStage() *stage {
+	return &stage{dockerfile: f, args: variables{}, env: variables{}, workdir: "/", accounts: map[string]int{}}
+}
+
+// follow applies a stage, after the stages that it starts from.
+func (s *stage) follow(number int) error {
+	definition := s.stages[number]
+	s.visited[number], s.at = true, place{s.path, definition.Location[0].Start.Line}
+	image, _, err := s.lexer.ProcessWord(definition.BaseName, s.global)
+	if err != nil {
+		return s.invalid(err, s.at.line)
+	}
+	if image == "" || strings.HasSuffix(image, ":") {
+		return fault.Usage("FROM %s needs an ARG that has no default", definition.BaseName).At(s.at.String()).WithFix("give it with --build-arg NAME=VALUE")
+	}
+	if platform, _, _ := s.lexer.ProcessWord(definition.Platform, s.global); platform != "" && !strings.HasSuffix(platform, "amd64") && !strings.HasSuffix(platform, "x86_64") {
+		s.remark(Omitted, s.at, "--platform="+platform, "the image is for linux/amd64")
+	}
+	if parent, found := instructions.HasStage(s.stages[:number], image); found {
+		if err := s.follow(parent); err != nil {
+			return err
+		}
+	} else {
+		s.from(image)
+	}
+	for _, command := range definition.Commands {
+		if err := s.apply(command); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *stage) apply(command instructions.Command) (err error) {
+	s.at = place{s.path, command.Location()[0].Start.Line}
+	switch c := command.(type) {
+	case *instructions.ArgCommand:
+		err = s.declare(c)
+	case *instructions.EnvCommand:
+		err = s.setVariables(c)
+	case *instructions.RunCommand:
+		err = s.run(c)
+	case *instructions.CopyCommand:
+		err = s.copy(c)
+	case *instructions.AddCommand:
+		err = s.add(c)
+	case *instructions.WorkdirCommand:
+		var dir string
+		dir, err = s.expand(c.Path)
+		s.workdir = inside(s.workdir, dir)
+	case *instructions.UserCommand:
+		s.user, err = s.expand(c.User)
+	case *instructions.ShellCommand:
+		s.shell = c.Shell
+	default:
+		if !s.packagesOnly {
+			err = s.configure(command)
+		}
+	}
+	if _, classified := errors.AsType[*fault.Error](err); err != nil && !classified {
+		return s.invalid(err, s.at.line)
+	}
+	return err
+}
+
+func (f *dockerfile) remarkOnTheRest() {
+	for number, definition := range f.stages {
+		if !f.visited[number] {
+			f.remark(Omitted, place{f.path, definition.Location[0].Start.Line}, "the stage "+cmp.Or(definition.Name, fmt.Sprint(number)),
+				"a recipe has one stage; --target imports another")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.options.BuildArgs)) {
+		if !f.declared[name] {
+			f.remark(Omitted, place{f.path, 1}, "--build-arg "+name, "no ARG has that name")
+		}
+	}
+}

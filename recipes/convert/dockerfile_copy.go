@@ -1,0 +1,187 @@
+package convert
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/moby/buildkit/frontend/dockerfile/instructions"
+)
+
+var dockerFolder = regexp.MustCompile(`(?i)^\.?(docker(files?|[_-](cuda|gpu|cpu))?|devcontainer)$`)
+
+// context guesses what was given to docker build: a Dockerfile in docker/ is usually built from the folder above.
+func (f *dockerfile) context() string {
+	var sources []string
+	for _, definition := range f.stages {
+		for _, command := range definition.Commands {
+			switch c := command.(type) {
+			case *instructions.CopyCommand:
+				if c.From == "" {
+					sources = append(sources, c.SourcePaths...)
+				}
+			case *instructions.AddCommand:
+				sources = append(sources, c.SourcePaths...)
+			}
+		}
+	}
+	best, most, inDockerFolder := filepath.Dir(f.path), 0, false
+	for dir, climbs := best, 0; climbs < 4; dir, climbs = filepath.Join(dir, ".."), climbs+1 {
+		found := len(slices.DeleteFunc(slices.Clone(sources), func(name string) bool { return !exists(filepath.Join(dir, name)) }))
+		if found > most || found == most && found > 0 && inDockerFolder {
+			best, most = dir, found
+		}
+		absolute, _ := filepath.Abs(dir) // fails only without a working directory
+		inDockerFolder = dockerFolder.MatchString(filepath.Base(absolute))
+		if exists(filepath.Join(dir, ".git")) {
+			break
+		}
+	}
+	return best
+}
+
+// inside resolves a path of the image against a working directory.
+func inside(workdir, name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(workdir, name)
+}
+
+// pythonEnvironment matches the folders in which a build stage hands over its packages.
+var pythonEnvironment = regexp.MustCompile(`(?i)v(irtual)?envs?\b|conda|(site|dist)-packages|/\.local/?$|^/usr/local/?$|/lib/python3|^/install/?$`)
+
+func (s *stage) copy(c *instructions.CopyCommand) error {
+	if err := c.Expand(s.expand); err != nil {
+		return err
+	}
+	if c.From == "" {
+		if c.Parents || len(c.ExcludePatterns) > 0 {
+			s.remark(Omitted, s.at, "--parents and --exclude", "copy has neither: name each folder, and use .dockerignore")
+		}
+		return s.copyFiles(c.SourcesAndDest, c.Chmod)
+	}
+	number, isStage := instructions.HasStage(s.stages, c.From)
+	if position, err := strconv.Atoi(c.From); err == nil && position >= 0 && position < len(s.stages) {
+		number, isStage = position, true
+	}
+	switch {
+	case isStage && slices.ContainsFunc(c.SourcePaths, pythonEnvironment.MatchString):
+		s.remark(Changed, s.at, c.String(), "the Python packages that the stage installs are in the recipe, and nothing else of it")
+		if !s.visited[number] {
+			other := s.newStage()
+			other.packagesOnly = true
+			return other.follow(number)
+		}
+	case strings.Contains(c.From, "astral-sh/uv"):
+		s.remark(Unneeded, s.at, c.String(), "imgsmith installs the packages")
+	case !s.packagesOnly:
+		s.remark(Omitted, s.at, c.String(), "a recipe copies only from its own folder; make these files in a run step")
+	}
+	return nil
+}
+
+var archive = regexp.MustCompile(`\.(tar(\.\w+)?|tgz|tbz2?|txz)$`)
+
+func (s *stage) add(c *instructions.AddCommand) error {
+	if err := c.Expand(s.expand); err != nil {
+		return err
+	}
+	files := c.SourcesAndDest
+	files.SourcePaths = slices.DeleteFunc(slices.Clone(files.SourcePaths), func(name string) bool {
+		special := strings.Contains(name, "://") || strings.HasPrefix(name, "git@") || archive.MatchString(name)
+		if special {
+			s.fetched = true
+			s.remark(Omitted, s.at, "ADD "+name, "copy neither downloads nor unpacks; do that in a run step")
+		}
+		return special
+	})
+	return s.copyFiles(files, c.Chmod)
+}
+
+func (s *stage) copyFiles(files instructions.SourcesAndDest, mode string) error {
+	to := inside(s.workdir, files.DestPath)
+	if strings.HasSuffix(files.DestPath, "/") || path.Base(files.DestPath) == "." || len(files.SourcePaths) > 1 {
+		to = strings.TrimSuffix(to, "/") + "/"
+	}
+	for _, name := range files.SourcePaths {
+		entry := copied{From: strings.TrimPrefix(path.Clean("/"+name), "/"), To: to}
+		if entry.From == "" {
+			entry.From = "."
+		}
+		if s.copies = append(s.copies, entry); s.packagesOnly {
+			continue
+		}
+		if matches, _ := filepath.Glob(filepath.Join(s.dir, entry.From)); len(matches) == 0 && strings.ContainsAny(entry.From, "*?[") {
+			s.remark(Omitted, s.at, "COPY "+name, "no file matches")
+			continue
+		}
+		s.carry(s.at, "COPY "+name, func(r *document) { r.Copy = appendNew(r.Copy, entry) })
+		if mode != "" {
+			s.addStep(fmt.Sprintf("chmod -R %s %s", quote(mode), quote(s.landing(entry))))
+		}
+	}
+	for _, content := range files.SourceContents {
+		s.writeFile(content, to, mode)
+	}
+	return nil
+}
+
+// landing is where a copy puts its file, or its folder's content.
+func (s *stage) landing(entry copied) string {
+	if info, err := os.Stat(filepath.Join(s.dir, entry.From)); strings.HasSuffix(entry.To, "/") && (err != nil || !info.IsDir()) {
+		return entry.To + path.Base(entry.From)
+	}
+	return entry.To
+}
+
+// writeFile turns a COPY of a here-document into a step.
+func (s *stage) writeFile(content instructions.SourceContent, to, mode string) {
+	if strings.HasSuffix(to, "/") {
+		to += content.Path
+	}
+	if content.Expand {
+		raw := *s.lexer
+		raw.SkipProcessQuotes = true
+		content.Data, _, _ = raw.ProcessWord(content.Data, s.variables())
+	}
+	script := fmt.Sprintf("mkdir -p %s\nprintf %%s %s > %s", quote(path.Dir(to)), quote(content.Data), quote(to))
+	if mode != "" {
+		script += fmt.Sprintf("\nchmod %s %s", quote(mode), quote(to))
+	}
+	s.fetched = true
+	s.addStep(script)
+}
+
+// finder follows a path of the image back through the copies and mounts to the build context.
+func (s *stage) finder(workdir string, mounts []copied) finder {
+	return func(name string) (string, bool) {
+		full := inside(workdir, name)
+		for _, entry := range slices.Backward(slices.Concat(s.copies, mounts)) {
+			matches, _ := filepath.Glob(filepath.Join(s.dir, entry.From))
+			for _, match := range matches {
+				to := path.Clean(entry.To)
+				rest, below := strings.CutPrefix(full+"/", strings.TrimSuffix(to, "/")+"/")
+				if local := filepath.Join(match, rest); below && exists(local) && (rest != "" || !strings.HasSuffix(entry.To, "/") || isDir(local)) {
+					return local, true
+				}
+				if full == path.Join(to, filepath.Base(match)) && !isDir(match) {
+					return match, true
+				}
+			}
+		}
+		// A Dockerfile that forgot its COPY, or gets the file by a mount at run time, can only mean the one beside it.
+		local := filepath.Join(s.dir, name)
+		return local, !s.fetched && filepath.IsLocal(name) && exists(local) && !isDir(local)
+	}
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}

@@ -1,0 +1,168 @@
+package convert
+
+import (
+	"encoding/json"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// document is a recipe as it is written. Import prints one, and the JSON Schema is generated from it.
+type document struct {
+	Version      int               `json:"version,omitempty" jsonschema:"The recipe format: 1."`
+	Name         string            `json:"name,omitempty" jsonschema:"The image's local name. The default is the folder's."`
+	Repository   string            `json:"repository,omitempty" jsonschema:"Where --push publishes, as REGISTRY/NAME."`
+	CUDA         string            `json:"cuda,omitempty" jsonschema:"A version such as 12.8, a range, or latest. Solved when omitted."`
+	Python       string            `json:"python,omitempty" jsonschema:"A version such as 3.12, a range, or latest. Solved when omitted."`
+	Torch        string            `json:"torch,omitempty" jsonschema:"2.8 is the newest 2.8.x, 2.8.0 is exact and 2.1.0+cu118 is that build. Also a range, or latest."`
+	CuPy         string            `json:"cupy,omitempty" jsonschema:"A version, a range such as ^13, or latest."`
+	TensorFlow   string            `json:"tensorflow,omitempty" jsonschema:"A version such as 2.18, a range, or latest."`
+	NCCL         nccl              `json:"nccl,omitzero" jsonschema:"With torch, keeps the builds that pin this NCCL. Without torch, installs it."`
+	Targets      targets           `json:"targets,omitzero" jsonschema:"The machines that the image must run on."`
+	Base         base              `json:"base,omitzero" jsonschema:"Wishes about the nvidia/cuda tag, or an image of your own."`
+	Apt          []string          `json:"apt,omitempty" jsonschema:"System packages, as NAME or NAME=VERSION."`
+	Pip          []string          `json:"pip,omitempty" jsonschema:"Requirements in pip's syntax."`
+	Requirements []string          `json:"requirements,omitempty" jsonschema:"Requirements files, relative to the recipe."`
+	Project      project           `json:"project,omitzero" jsonschema:"Your own pyproject.toml project, with the pins of its uv.lock."`
+	Indexes      []index           `json:"indexes,omitzero" jsonschema:"Package indexes, in order; the first that has a name serves it."`
+	FindLinks    []string          `json:"find_links,omitempty" jsonschema:"Folders or pages of wheels."`
+	Build        build             `json:"build,omitzero" jsonschema:"How source packages are built. None of it enters the image."`
+	Env          map[string]string `json:"env,omitempty" jsonschema:"Variables, as in a Dockerfile."`
+	Workdir      string            `json:"workdir,omitempty" jsonschema:"The working directory."`
+	User         user              `json:"user,omitzero" jsonschema:"The account that the image runs as. It owns the working directory and the copies."`
+	Copy         []copied          `json:"copy,omitempty" jsonschema:"Files and folders from beside the recipe."`
+	Secrets      []secret          `json:"secrets,omitempty" jsonschema:"Values that reach the build's steps without entering a layer."`
+	SSH          bool              `json:"ssh,omitempty" jsonschema:"Lets the build's steps use your SSH agent."`
+	Run          []string          `json:"run,omitempty" jsonschema:"Shell steps, run as root after everything else."`
+	Entrypoint   command           `json:"entrypoint,omitzero" jsonschema:"A list is exec form and a string is shell form. [] clears the base's."`
+	Cmd          command           `json:"cmd,omitzero" jsonschema:"A list is exec form and a string is shell form. [] clears the base's."`
+	Labels       map[string]string `json:"labels,omitempty" jsonschema:"Labels, as in a Dockerfile."`
+	Verify       verify            `json:"verify,omitzero" jsonschema:"Adds to and adjusts the built-in checks."`
+	Suffix       string            `json:"suffix,omitempty" jsonschema:"A word added to the tuple tag."`
+	Tags         []string          `json:"tags,omitempty" jsonschema:"More moving tags, such as latest."`
+}
+
+type command []string
+
+type nccl struct {
+	Version  string `json:"version,omitempty" jsonschema:"A version or a range."`
+	Override bool   `json:"override,omitempty" jsonschema:"Replaces the NCCL that torch pins."`
+}
+
+type targets struct {
+	GPUs   []string `json:"gpus,omitempty" jsonschema:"Names such as A100, or architectures such as sm_90."`
+	Driver string   `json:"driver,omitempty" jsonschema:"The oldest driver: 535, or 535.104.05."`
+}
+
+type base struct {
+	Image  string `json:"image,omitempty" jsonschema:"Any image, in place of nvidia/cuda."`
+	Flavor string `json:"flavor,omitempty" jsonschema:"The default is the smallest that supplies what the wheels do not bring."`
+	OS     string `json:"os,omitempty" jsonschema:"As nvidia/cuda's tags spell it: ubuntu24.04."`
+	CuDNN  bool   `json:"cudnn,omitempty" jsonschema:"Takes the tag that has cuDNN."`
+}
+
+type project struct {
+	Path   string   `json:"path,omitempty" jsonschema:"The folder of pyproject.toml."`
+	Extras []string `json:"extras,omitempty" jsonschema:"Optional dependencies to include."`
+	Groups []string `json:"groups,omitempty" jsonschema:"Dependency groups to include."`
+}
+
+type index struct {
+	Name     string   `json:"name,omitempty" jsonschema:"Credentials are read from UV_INDEX_<NAME>_USERNAME and _PASSWORD."`
+	URL      string   `json:"url" jsonschema:"Its address, or the word default for your own default index."`
+	Packages []string `json:"packages,omitempty" jsonschema:"These come from this index alone, and nothing else does."`
+}
+
+type build struct {
+	Env map[string]string `json:"env,omitempty" jsonschema:"Variables for the build, such as MAX_JOBS."`
+	Apt []string          `json:"apt,omitempty" jsonschema:"System packages for the build."`
+	Run []string          `json:"run,omitempty" jsonschema:"Shell steps before the build."`
+}
+
+type user struct {
+	Name string `json:"name" jsonschema:"The account's name."`
+	UID  int    `json:"uid,omitempty" jsonschema:"Chosen by the build when omitted."`
+}
+
+type copied struct {
+	From string `json:"from" jsonschema:"Inside the recipe's folder. .dockerignore applies."`
+	To   string `json:"to,omitempty" jsonschema:"Absolute, or relative to workdir. The default is from."`
+}
+
+type secret struct {
+	ID   string `json:"id" jsonschema:"Steps read it from /run/secrets/ID."`
+	Env  string `json:"env,omitempty" jsonschema:"The variable of imgsmith's environment that holds it."`
+	File string `json:"file,omitempty" jsonschema:"The file that holds it."`
+}
+
+type verify struct {
+	Checks         []check           `json:"checks,omitempty" jsonschema:"Commands that must exit 0 in the image."`
+	Skip           map[string]string `json:"skip,omitempty" jsonschema:"Checks to waive, each with its reason."`
+	Require        []string          `json:"require,omitempty" jsonschema:"Checks whose warnings count as failures."`
+	RequireTargets bool              `json:"require_targets,omitempty" jsonschema:"Keeps the image from passing while a target is untested."`
+	Fragmentation  struct {
+		MaxWaste float64 `json:"max_waste,omitempty" jsonschema:"A fraction from 0 to 1."`
+	} `json:"fragmentation,omitzero" jsonschema:"Makes the fragmentation check a gate."`
+	NCCL struct {
+		MinBusBandwidth float64 `json:"min_busbw,omitempty" jsonschema:"In GB/s."`
+	} `json:"nccl,omitzero" jsonschema:"What collective operations must achieve."`
+}
+
+type check struct {
+	ID      string  `json:"id" jsonschema:"Its name in the report."`
+	Command command `json:"command" jsonschema:"A list is exec form and a string is shell form."`
+	GPU     bool    `json:"gpu,omitempty" jsonschema:"Whether it needs a GPU."`
+	Timeout string  `json:"timeout,omitempty" jsonschema:"Seconds, or a time such as 2m."`
+}
+
+// tree goes through JSON, which YAML contains, so that one set of tags serves the text and the schema.
+func (r document) tree() (*yaml.Node, error) {
+	data, err := json.Marshal(r)
+	if err != nil {
+		return nil, err
+	}
+	var root yaml.Node
+	return &root, yaml.Unmarshal(data, &root)
+}
+
+func (r document) render() (string, error) {
+	root, err := r.tree()
+	if err != nil {
+		return "", err
+	}
+	walk(root, restyle)
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(root); err != nil {
+		return "", err
+	}
+	err = encoder.Close()
+	return text.String(), err
+}
+
+// restyle writes a node as a person would. The encoder adds the quotes that YAML needs.
+func restyle(n *yaml.Node) {
+	if n.Kind == yaml.MappingNode && len(n.Content) == 2 && (n.Content[0].Value == "url" && n.Content[1].Kind == yaml.ScalarNode) {
+		*n = *n.Content[1]
+	}
+	if !strings.ContainsAny(n.Value, "\t\r") && strings.TrimSpace(n.Value) == n.Value {
+		n.Style = 0
+	}
+}
+
+// texts lists the recipe's keys and values, and its commands as they would be typed.
+func (r document) texts() []string {
+	all := []string{strings.Join(r.Entrypoint, " "), strings.Join(r.Cmd, " ")}
+	if root, err := r.tree(); err == nil { // render reports the error
+		walk(root, func(n *yaml.Node) { all = append(all, n.Value) })
+	}
+	return all
+}
+
+func walk(n *yaml.Node, visit func(*yaml.Node)) {
+	visit(n)
+	for _, child := range n.Content {
+		walk(child, visit)
+	}
+}

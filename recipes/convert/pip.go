@@ -1,0 +1,157 @@
+package convert
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+// pipState is what the source has said so far about Python packages.
+type pipState struct {
+	entries  []pipEntry
+	read     []string // requirements files
+	projects []wantedProject
+	// main replaces the default index, and extra are searched before it.
+	main    *index
+	extra   []index
+	noIndex bool
+	// cuda is the CUDA that a build of torch, or one of PyTorch's indexes, names.
+	cuda   string
+	cudaAt place
+}
+
+type pipEntry struct {
+	recipes.Requirement
+	text string
+}
+
+// finder gives the path on this machine of a file that pip is told of, and whether it is there.
+type finder func(name string) (string, bool)
+
+func (d *draft) pipInstall(at place, arguments []argument, find finder) {
+	for _, a := range arguments {
+		text := strings.TrimSpace(a.option + " " + a.value)
+		switch a.option {
+		case "":
+			d.addRequirement(at, a.value, find)
+		case "--editable":
+			d.remark(Changed, at, text, "it is installed as a wheel, not in editable mode")
+			d.addRequirement(at, a.value, find)
+		case "--requirement", "--requirements", "--constraint", "--constraints":
+			d.include(at, a, find)
+		case "--index-url", "--default-index", "--extra-index-url", "--index":
+			d.addIndex(at, index{URL: a.value}, a.option == "--index-url" || a.option == "--default-index")
+		case "--find-links":
+			d.addFindLinks(at, a.value, find)
+		case "--torch-backend":
+			d.noteTorchBuild(at, a.value)
+		case "--no-index":
+			d.pip.noIndex = true
+		case "--pre", "--no-binary":
+			d.addPip(at, text)
+		case "--no-deps", "--no-dependencies":
+			d.remark(Changed, at, text, "the lock takes every package's dependencies too")
+		case "--trusted-host", "--proxy", "--cert":
+			d.remark(Omitted, at, text, "it belongs to the site: set it for uv, in the environment or uv.toml")
+		default:
+			if !pipHousekeeping.MatchString(a.option) {
+				d.remark(Omitted, at, text, "a recipe has no such option")
+			}
+		}
+	}
+}
+
+func (d *draft) include(at place, a argument, find finder) {
+	path, found := find(a.value)
+	switch {
+	case strings.Contains(a.value, "://"):
+		d.remark(Omitted, at, a.option+" "+a.value, "import does not download: save the file, and name it under requirements")
+	case !found:
+		d.remark(Omitted, at, a.option+" "+a.value, "there is no such file")
+	case strings.HasPrefix(a.option, "--requirement"):
+		d.requirementsFile(at, path)
+	default: // a recipe has no way to write a constraint but as a file
+		entry := "-c " + quoteIfSpaced(d.relative(path))
+		d.carry(at, entry, func(r *document) { r.Pip = appendNew(r.Pip, entry) })
+	}
+}
+
+func quoteIfSpaced(path string) string {
+	if strings.Contains(path, " ") {
+		return `"` + path + `"`
+	}
+	return path
+}
+
+var (
+	localPath = regexp.MustCompile(`^(?:[\w.-]+ ?@ ?)?(?:file:(?://)?)?([./\\][^\[;]*|[^\s@:;\[]+(?:/[^\s@:;\[]*|\.whl|\.tar\.gz|\.zip))(?:\[([^\]]*)\])?( ?;.*| --hash.*)?$`)
+	// frozen is how pip freeze lists a package that conda built.
+	frozen     = regexp.MustCompile(`^([\w.-]+) @ file:///.*/work(?:/.*)?$`)
+	egg        = regexp.MustCompile(`^(\w+\+\S+?)#egg=([\w.\[\],-]+)(?:&(\S+))?$`)
+	torchBuild = regexp.MustCompile(`(?:\+|%2B)(cu\d{3})\b`)
+)
+
+func (d *draft) addRequirement(at place, text string, find finder) {
+	if text == "" {
+		return
+	}
+	if bare := withoutLogin(text); bare != text {
+		d.remark(Changed, at, bare, "its credentials were removed: put them in .netrc, or write ${VARIABLE} in their place")
+		text = bare
+	}
+	if parts := egg.FindStringSubmatch(text); parts != nil {
+		text = strings.TrimSuffix(parts[2]+" @ "+parts[1]+"#"+parts[3], "#")
+	}
+	if parts := frozen.FindStringSubmatch(text); parts != nil {
+		d.remark(Changed, at, text, "that path was on conda's build machine, so the package is taken from the index, unpinned")
+		text = parts[1]
+	}
+	if parts := localPath.FindStringSubmatch(text); parts != nil {
+		path, found := find(strings.TrimSpace(strings.ReplaceAll(parts[1], `\`, "/")))
+		switch {
+		case !found:
+			d.remark(Omitted, at, text, "there is no such file or folder")
+			return
+		case isDir(path) && parts[3] == "":
+			d.wantProject(wantedProject{at, path, strings.Fields(strings.ReplaceAll(parts[2], ",", " ")), true})
+			return
+		}
+		text = d.localRequirement(path, parts[2]) + parts[3]
+	}
+	d.addPip(at, text)
+}
+
+func (d *draft) addPip(at place, text string) {
+	if slices.Contains(d.recipe.Pip, text) {
+		return
+	}
+	loaded := d.carry(at, text, func(r *document) { r.Pip = append(r.Pip, text) })
+	if loaded == nil || len(loaded.Requirements) != 1 {
+		return
+	}
+	r := loaded.Requirements[0]
+	d.pip.entries = append(d.pip.entries, pipEntry{r, text})
+	if parts := torchBuild.FindStringSubmatch(text); parts != nil && r.Name == "torch" && r.Marker == "" {
+		d.noteTorchBuild(at, parts[1])
+	}
+}
+
+func (e pipEntry) isPin() bool { return strings.HasPrefix(e.Specifier, "==") && e.Marker == "" }
+
+// repin drops the pins among the first entries that a later command replaces, since together they would conflict.
+func (d *draft) repin(at place, first int) {
+	later := slices.Clone(d.pip.entries[first:])
+	earlier := slices.DeleteFunc(d.pip.entries[:first], func(entry pipEntry) bool {
+		replaced := entry.isPin() && slices.ContainsFunc(later, func(other pipEntry) bool {
+			return other.Name == entry.Name && other.isPin() && other.Specifier != entry.Specifier
+		})
+		if replaced {
+			d.remark(Unneeded, at, entry.text, "pip installs another version over it")
+			d.recipe.Pip = slices.DeleteFunc(d.recipe.Pip, func(text string) bool { return text == entry.text })
+		}
+		return replaced
+	})
+	d.pip.entries = append(earlier, later...)
+}

@@ -1,0 +1,95 @@
+package convert
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/google/shlex"
+
+	"github.com/imgsmith/imgsmith/internal/fault"
+)
+
+const (
+	// maxInlineBytes keeps a recipe readable, and within its own limit: files of hashes run to megabytes.
+	maxInlineBytes       = 32 << 10
+	maxRequirementsFiles = 100
+)
+
+var (
+	comment = regexp.MustCompile(`(^|\s)#.*`)
+	// lineOption is an option that pip takes after a requirement, other than --hash.
+	lineOption = regexp.MustCompile(` (--(?:config-settings|global-option|install-option|no-[\w-]+|(?:extra-)?index-url|find-links|pre)\b|-f |-i ).*`)
+)
+
+func (d *draft) requirementsOnly(s source) error {
+	d.requirementsFile(place{s.path, 1}, s.path)
+	if len(d.recipe.Pip)+len(d.recipe.Requirements)+len(d.pip.projects) == 0 {
+		failure := fault.Usage("there is no requirement in this file that a recipe can hold").At(place{s.path, 1}.String())
+		if len(d.remarks) > 0 {
+			failure = fault.Usage("%w: %s", failure.Cause, d.remarks[0].Why).At(failure.Where)
+		}
+		return failure.WithFix("name a Dockerfile, requirements file, pyproject.toml, conda environment or cog.yaml")
+	}
+	return nil
+}
+
+// requirementsFile copies a file's entries into the recipe, which then needs no file beside it.
+func (d *draft) requirementsFile(at place, path string) {
+	name := d.relative(path)
+	if slices.Contains(d.pip.read, name) {
+		return
+	}
+	if d.pip.read = append(d.pip.read, name); len(d.pip.read) > maxRequirementsFiles {
+		d.remark(Omitted, at, "-r "+name, "there are more than %d requirements files", maxRequirementsFiles)
+		return
+	}
+	s, err := readSource(path)
+	if err != nil {
+		d.remark(Omitted, at, "-r "+name, "the file is missing or is not text")
+		return
+	}
+	if len(comment.ReplaceAllString(s.text, "")) > maxInlineBytes {
+		d.carry(at, "-r "+name, func(r *document) { r.Requirements = append(r.Requirements, name) })
+		return
+	}
+	var joined string
+	at = place{path, 1}
+	for number, line := range strings.Split(s.text+"\n", "\n") {
+		if joined == "" {
+			at.line = number + 1
+		}
+		line, continued := strings.CutSuffix(strings.TrimRight(comment.ReplaceAllString(line, ""), " \t"), `\`)
+		if joined += line; !continued {
+			d.pipLine(at, joined)
+			joined = ""
+		}
+	}
+}
+
+// pipLine takes one statement of a requirements file, whose paths are relative to that file.
+func (d *draft) pipLine(at place, line string) {
+	line = strings.Join(strings.Fields(line), " ")
+	beside := func(name string) (string, bool) {
+		if filepath.IsAbs(name) {
+			return name, exists(name)
+		}
+		path := filepath.Join(filepath.Dir(at.path), name)
+		if !exists(path) { // pip takes a package's path from where it is run
+			path = filepath.Join(d.dir, name)
+		}
+		return path, exists(path)
+	}
+	options := line
+	if !strings.HasPrefix(line, "-") {
+		options = lineOption.FindString(line)
+		d.addRequirement(at, strings.TrimSuffix(line, options), beside)
+	}
+	words, err := shlex.Split(strings.ReplaceAll(options, `\`, "/"))
+	if err != nil {
+		d.remark(Omitted, at, line, "its quotes are not closed")
+		return
+	}
+	d.pipInstall(at, parsePipArguments(words), beside)
+}
