@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/imgsmith/imgsmith/internal/pipeline"
+	"github.com/imgsmith/imgsmith/internal/progress"
+)
+
+func newDiff(out *console) *cobra.Command {
+	return &cobra.Command{
+		Use:   "diff A B",
+		Short: "Show what changed between two locks or images, and what a node must pull",
+		Long: `Diff lists the versions, packages and settings that differ, and the bytes that a node
+which holds A must pull for B. Each is a recipe (for its lock), a lock file, an image in a
+registry or an image in the local engine. It exits 0 whether or not they differ.`,
+		Example: `  imgsmith diff <(git show main:recipe.lock) recipe.lock
+  imgsmith diff registry.example.com/ml/train:latest recipe.yaml
+  imgsmith diff train:candidate-0123456789ab train:candidate-ba9876543210 --format json`,
+		Args: cobra.ExactArgs(2),
+		RunE: out.action(func(ctx context.Context, arguments []string) error {
+			difference, err := pipeline.Diff(ctx, arguments[0], arguments[1])
+			if err != nil {
+				return err
+			}
+			if out.wantsJSON() {
+				return out.printJSON(struct {
+					Schema int `json:"schema"`
+					*pipeline.Difference
+				}{schema, difference})
+			}
+			return printDifference(out.stdout, difference)
+		}),
+	}
+}
+
+func printDifference(w io.Writer, difference *pipeline.Difference) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	cell := func(text string) string { return progress.Printable(strings.Join(strings.Fields(text), " ")) }
+	for _, change := range difference.Changes {
+		sign, value := "~", change.From+" -> "+change.To
+		if change.From == "" {
+			sign, value = "+", change.To
+		} else if change.To == "" {
+			sign, value = "-", change.From
+		}
+		fmt.Fprintf(table, "%s %s\t%s\t%s\n", sign, change.Kind, cell(change.Name), cell(value))
+	}
+	if len(difference.Changes) == 0 {
+		fmt.Fprintln(table, "No version or setting differs.")
+	}
+	for _, note := range difference.Notes {
+		fmt.Fprintln(table, "Note:", cell(note))
+	}
+	fmt.Fprintf(table, "\nA node that holds the first must pull %s.\n", describePull(difference.Pull))
+	return table.Flush()
+}
+
+func describePull(pull pipeline.Pull) string {
+	bytes := humanize.Bytes(uint64(pull.Bytes)) + " of " + humanize.Bytes(uint64(pull.TotalBytes))
+	switch {
+	case pull.Bytes == 0 && pull.Layers == 0 && pull.Unknown == nil:
+		return "nothing"
+	case pull.Basis == pipeline.BasisWheels && pull.Unknown != nil:
+		return "about " + bytes + " of wheels, and what has no size yet: " + strings.Join(pull.Unknown, ", ")
+	case pull.Basis == pipeline.BasisWheels:
+		return "about " + bytes + " of wheels"
+	case pull.Basis == pipeline.BasisUnpacked:
+		bytes += " (unpacked; a registry sends less)"
+	}
+	return fmt.Sprintf("%d of %d layers: %s", pull.Layers, pull.TotalLayers, bytes)
+}

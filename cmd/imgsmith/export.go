@@ -1,0 +1,45 @@
+package main
+
+import (
+	"context"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/imgsmith/imgsmith/internal/pipeline"
+)
+
+func newExport(out *console) *cobra.Command {
+	var options pipeline.ExportOptions
+	as := choice{"dockerfile", []string{"dockerfile", "llb"}}
+	command := &cobra.Command{
+		Use:   "export [RECIPE]",
+		Short: "Print a Dockerfile that builds the same packages without imgsmith",
+		Long: `Export locks the recipe if it must, and prints a Dockerfile with the same base, packages and
+settings, for docker build in the recipe's folder. It holds no credential.
+
+RECIPE defaults to recipe.yaml.`,
+		Example: `  imgsmith export > Dockerfile
+  imgsmith export train.yaml --as llb | jq '.[].op'`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: out.action(func(ctx context.Context, arguments []string) error {
+			options.Recipe, options.LLB = recipePath(arguments), as.value == "llb"
+			images, err := withProgress(ctx, out, func(ctx context.Context) ([]pipeline.Exported, error) { return pipeline.Export(ctx, options) })
+			switch {
+			case err != nil:
+				return err
+			case out.wantsJSON():
+				return out.printJSON(newDocument(images, nil))
+			case options.LLB:
+				return out.printJSON(images[0].LLB)
+			}
+			_, err = io.WriteString(out.stdout, images[0].Dockerfile)
+			return err
+		}),
+	}
+	flags := command.Flags()
+	flags.Var(&as, "as", "what to print: a Dockerfile, or BuildKit's graph as JSON")
+	flags.BoolVar(&options.Locked, "locked", false, "exit 2 if the lock is missing or stale")
+	flags.StringVar(&options.Builder, "builder", "", "the BuildKit at `ADDRESS`, if locking must read a source package")
+	return command
+}

@@ -1,0 +1,190 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/imgsmith/imgsmith/builder"
+	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/recipes"
+)
+
+// Difference is what changed between two locks or images.
+type Difference struct {
+	From    string   `json:"from"`
+	To      string   `json:"to"`
+	Changes []Change `json:"changes"`
+	Pull    Pull     `json:"pull"`
+	Notes   []string `json:"notes,omitempty"`
+}
+
+// Change is one thing that was added (From is empty), removed (To is empty) or changed.
+type Change struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	From string `json:"from,omitempty"`
+	To   string `json:"to,omitempty"`
+}
+
+// Pull is what a node that holds the first image must pull for the second.
+type Pull struct {
+	Bytes      int64 `json:"bytes"`
+	TotalBytes int64 `json:"total_bytes"`
+	// Basis is what the bytes count: layers as a registry sends them, unpacked layers, or wheels.
+	Basis       string `json:"basis"`
+	Layers      int    `json:"layers,omitempty"`
+	TotalLayers int    `json:"total_layers,omitempty"`
+	// Unknown names what must be pulled too, but has no size yet.
+	Unknown []string `json:"unknown,omitempty"`
+}
+
+// The values of Pull.Basis.
+const (
+	BasisLayers   = "layers"
+	BasisUnpacked = "unpacked"
+	BasisWheels   = "wheels"
+)
+
+// Diff compares two of: a recipe's lock, a lock file, an image in a registry, an image in the engine.
+func Diff(ctx context.Context, from, to string) (*Difference, error) {
+	a, err := readSide(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	b, err := readSide(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	difference := &Difference{From: from, To: to}
+	locks, images := a.lock != nil && b.lock != nil, a.config != nil && b.config != nil
+	switch {
+	case images:
+		difference.Pull = pullOf(a, b)
+	case locks:
+		estimate, err := builder.EstimatePull(*a.lock, *b.lock, "")
+		if err != nil {
+			return nil, err
+		}
+		difference.Pull = Pull{Bytes: estimate.Bytes, TotalBytes: estimate.Total, Basis: BasisWheels, Unknown: estimate.Unknown}
+	default:
+		return nil, fault.Usage("a lock cannot be compared with an image that carries none").WithFix("build the lock's image, and compare the two images")
+	}
+	if locks {
+		difference.Changes = changes(lockFacts(*a.lock), lockFacts(*b.lock))
+	} else {
+		difference.Changes = changes(a.configFacts(), b.configFacts())
+		difference.Notes = []string{"packages are not compared, since only images that imgsmith built carry a lock"}
+	}
+	if images && len(difference.Changes) == 0 && difference.Pull.Layers > 0 {
+		difference.Notes = append(difference.Notes, "the layers differ all the same, from this one up: "+b.layers[len(b.layers)-difference.Pull.Layers].step)
+	}
+	return difference, nil
+}
+
+// pullOf counts every layer above the first that differs, as an engine reuses a layer only with all below it.
+func pullOf(from, to *side) Pull {
+	pull := Pull{Basis: to.basis, TotalLayers: len(to.layers)}
+	for i, layer := range to.layers {
+		if pull.TotalBytes += layer.size; pull.Layers > 0 || i >= len(from.layers) || from.layers[i].diffID != layer.diffID {
+			pull.Bytes, pull.Layers = pull.Bytes+layer.size, pull.Layers+1
+		}
+	}
+	return pull
+}
+
+var changeKinds = []string{"tuple", "base", "apt", "package", "env", "label", "setting"}
+
+type factName struct{ kind, name string }
+
+// fact is a value, with the detail that tells apart two which look alike.
+type fact struct{ value, detail string }
+
+type factSheet map[factName]fact
+
+func changes(from, to factSheet) []Change {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(from)), maps.Keys(to))
+	slices.SortFunc(names, func(a, b factName) int {
+		return cmp.Or(cmp.Compare(slices.Index(changeKinds, a.kind), slices.Index(changeKinds, b.kind)), cmp.Compare(a.name, b.name))
+	})
+	all := []Change{}
+	for _, name := range slices.Compact(names) {
+		switch a, b := from[name], to[name]; {
+		case a.value != b.value:
+			all = append(all, Change{name.kind, name.name, a.value, b.value})
+		case a != b:
+			all = append(all, Change{name.kind, name.name, a.value + " (" + a.detail + ")", b.value + " (" + b.detail + ")"})
+		}
+	}
+	return all
+}
+
+func lockFacts(lock recipes.Image) factSheet {
+	sheet := factSheet{
+		{"base", "image"}:     {lock.Base.Image, lock.Base.Digest},
+		{"base", "python"}:    {cmp.Or(lock.Python.File, lock.Interpreter), lock.Python.SHA256},
+		{"base", "updates"}:   {value: lock.AptRefreshed},
+		{"tuple", "tag"}:      {value: lock.Tag},
+		{"tuple", "driver"}:   {value: lock.MinDriver},
+		{"tuple", "platform"}: {value: lock.Platform},
+	}
+	sheet.addFields("tuple", lock.Tuple)
+	for _, entry := range lock.Apt {
+		name, version, _ := strings.Cut(entry, "=")
+		sheet[factName{"apt", name}] = fact{value: cmp.Or(version, "installed")}
+	}
+	for _, p := range lock.Packages {
+		origin := "sha256:" + p.SHA256
+		if p.Source != nil && p.SHA256 == "" {
+			origin = cmp.Or(p.Source.Commit, p.Source.Path)
+		}
+		sheet[factName{"package", p.Name}] = fact{cmp.Or(p.Version, "computed"), origin}
+	}
+	sheet.addPairs("env", lock.Env)
+	sheet.addPairs("label", lock.Labels)
+	lock.Env, lock.Labels = nil, nil
+	sheet.addFields("setting", struct {
+		recipes.Settings
+		Build *recipes.BuildStage `json:"build,omitempty"`
+	}{lock.Settings, lock.Build})
+	return sheet
+}
+
+func (s *side) configFacts() factSheet {
+	sheet, config := factSheet{}, *s.config
+	env := map[string]string{}
+	for _, entry := range config.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		env[name] = value
+	}
+	sheet.addPairs("env", env)
+	sheet.addPairs("label", config.Labels)
+	sheet.addFields("setting", map[string]any{"cmd": config.Cmd, "entrypoint": config.Entrypoint, "user": config.User, "workdir": config.WorkingDir})
+	return sheet
+}
+
+func (s factSheet) addPairs(kind string, pairs map[string]string) {
+	for name, value := range pairs {
+		s[factName{kind, name}] = fact{value: cmp.Or(value, `""`)}
+	}
+}
+
+// addFields takes a value's fields as the lock spells them, so that a new one is compared without a change here.
+func (s factSheet) addFields(kind string, value any) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	var fields map[string]json.RawMessage
+	_ = encoder.Encode(value) // plain data always encodes, and decodes again
+	_ = json.Unmarshal([]byte(text.String()), &fields)
+	for name, raw := range fields {
+		var plain string
+		if json.Unmarshal(raw, &plain) != nil {
+			plain = string(raw)
+		}
+		s[factName{kind, name}] = fact{value: plain}
+	}
+}
