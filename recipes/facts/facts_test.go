@@ -8,7 +8,10 @@ import (
 )
 
 func TestEveryRowHasASourceAndVersionsAscend(t *testing.T) {
-	for file, sorted := range map[string]bool{"torch.csv": true, "cupy.csv": true, "toolkits.csv": true, "bases.csv": true, "gpus.csv": false, "systems.csv": false} {
+	for file, sorted := range map[string]bool{
+		"torch.csv": true, "cupy.csv": true, "tensorflow.csv": true, "toolkits.csv": true, "bases.csv": true, "retired.csv": true,
+		"gpus.csv": false, "systems.csv": false, "loaders.csv": false, "modules.csv": false,
+	} {
 		rows := read(file)[1:]
 		if sorted && !slices.IsSortedFunc(rows, func(a, b []string) int { return versions.Compare(a[0], b[0]) }) {
 			t.Errorf("%s is out of order", file)

@@ -21,8 +21,7 @@ func (p *problem) requirementDemands() (all []demand) {
 			continue
 		}
 		if value, part := p.versionOf(r); value != nil {
-			allows := func(version string) bool { return version == "" || versions.Satisfies(version, lenient(r.Specifier)) }
-			all = append(all, on(r.Name, value, allows, part).stated(r.Where, r.Name+r.Specifier, r.Name+"=="))
+			all = append(all, p.versionDemand(r, value, part))
 		}
 		if !r.Constraint {
 			all = append(all, p.nameDemands(r)...)
@@ -37,6 +36,19 @@ func (p *problem) requirementDemands() (all []demand) {
 
 // lenient reads === as ==, since its text may or may not name the build.
 func lenient(specifier string) string { return strings.Replace(specifier, "===", "==", 1) }
+
+func (p *problem) versionDemand(r recipes.Requirement, value func(stack) string, part part) demand {
+	allows := func(version string) bool { return version == "" || versions.Satisfies(version, lenient(r.Specifier)) }
+	d := on(r.Name, value, allows, part).stated(r.Where, r.Name+r.Specifier, r.Name+"==")
+	if known := d.met; strings.HasPrefix(r.Name, "nvidia-") && r.Specifier != "" {
+		// A build whose pin was not seen is left to the lock if the recipe names it, but is never chosen for that gap.
+		named := p.torch.Local + p.recipe.TorchVariant + p.specifier("torch") + p.given.Variant + versions.Variant(p.cuda.Named())
+		d.met = func(s stack) bool {
+			return known(s) && (value(s) != "" || !s.torchBringsCUDA() || s.torch.assumed || strings.Contains(named, s.torch.Variant))
+		}
+	}
+	return d
+}
 
 func numpyDemand(r recipes.Requirement) demand {
 	d := on("NumPy", func(s stack) string { return s.numpy() }, func(needed string) bool { return versions.Overlap(needed, lenient(r.Specifier)) })
@@ -133,36 +145,3 @@ func (p *problem) companionDemands() (all []demand) {
 	}
 	return all
 }
-
-// resolvedDemands hold the stack to the frameworks that the resolution brought.
-func (p *problem) resolvedDemands() (all []demand) {
-	found := func(d demand, key, text string) {
-		d = d.stated(p.recipe.Where(key), text, key+": ")
-		all = append(all, d)
-	}
-	if version, variant := p.given.Torch, p.given.Variant; version != "" {
-		d := demand{subject: "torch", value: torchBuild, parts: []part{torchPart}, met: func(s stack) bool {
-			return s.torch.Version == version && (s.torch.Variant == variant || variant == "" && s.torch.OnPyPI)
-		}}
-		if variant == "" {
-			found(d, "torch", "the resolved torch "+version+" (PyPI's build)")
-		} else {
-			found(d, "torch", "the resolved torch "+version+"+"+variant)
-		}
-	}
-	if limit := p.given.TorchLimit; limit != "" {
-		d := on("torch", torchVersion, func(version string) bool { return versions.Compare(version, limit) <= 0 }, torchPart)
-		d.where, d.text = p.recipe.Where("pip"), "torch "+limit+" or older, which another package requires"
-		all = append(all, d)
-	}
-	if version := p.given.CuPy; version != "" {
-		found(on("CuPy", cupyVersion, is(version), cupyPart), "cupy", "the resolved CuPy "+version)
-	}
-	if version := releaseOnly(p.given.TensorFlow); version != "" && p.withTensorFlow {
-		found(on("TensorFlow", tensorFlowVersion, is(version), tensorFlowPart), "tensorflow", "the resolved TensorFlow "+version)
-	}
-	return all
-}
-
-// releaseOnly is 2.15.0 for 2.15.0.post1.
-func releaseOnly(version string) string { return versions.Prefix(version, 3) }

@@ -19,12 +19,15 @@ func (p *problem) collision(blamed demand, sides sides) (fact string, example st
 		example = sides.left[len(sides.left)-1]
 	case blamed.why != nil:
 		example = slices.MaxFunc(sides.left, p.compare)
+		if near := blamed.rewritable(sides.left); len(near) > 0 {
+			example = p.nearest(near, blamed)
+		}
 		return blamed.why(example), example
 	default:
 		example = p.nearest(distinct(sides.left, blamed), blamed)
 		parts = append(parts, explain(blamed, sides.left, example))
 	}
-	if miss, broken := nearMiss(example, blamed, sides.wanted); broken != nil {
+	if miss, broken := p.nearMiss(example, blamed, sides.wanted); broken != nil {
 		parts, example = append(parts, broken.why(miss.frameworks)), miss
 	}
 	return cmp.Or(strings.Join(parts, ", since "), "they have no CUDA in common"), example
@@ -40,10 +43,11 @@ func explain(blamed demand, left []stack, best stack) string {
 	}
 	slices.SortStableFunc(values, func(a, b string) int { return versions.Compare(firstVersion(a), firstVersion(b)) })
 	fact := fmt.Sprintf("%s can be %s", blamed.subject, summarize(values, blamed.wanted))
+	oldest, newest := best.pythons()
 	switch {
 	case len(values) == 0:
 		return fmt.Sprintf("%s is not known for %s", blamed.subject, best.kernels()[0].of)
-	case blamed.subject == "Python" && best.pythonRule() != "":
+	case blamed.subject == "Python" && best.pythonRule() != "" && !versions.Between(blamed.wanted, oldest, newest):
 		return fact + " (" + best.pythonRule() + ")"
 	case blamed.subject == "CUDA" && best.torch != nil && best.tensorflow == nil && !best.torch.assumed:
 		return fmt.Sprintf("%s (torch %s has builds for CUDA %s)", fact, best.torch.Version, enumerate(cudasOf(best.torch.Version), "and"))
@@ -73,10 +77,9 @@ func distinct(stacks []stack, d demand) []stack {
 
 // nearMiss puts the part that the blamed demand wants into the best stack that the others leave, and finds
 // the rule that this breaks. Of several such parts it takes the one that comes nearest to working.
-func nearMiss(best stack, blamed demand, wanted []stack) (miss stack, broken *rule) {
-	miss = best
+func (p *problem) nearMiss(best stack, blamed demand, wanted []stack) (miss stack, broken *rule) {
 	if len(blamed.parts) == 0 {
-		return miss, nil
+		return best, nil
 	}
 	for _, s := range distinct(wanted, blamed) {
 		mixed := blamed.parts[0].take(best, s)
@@ -84,7 +87,7 @@ func nearMiss(best stack, blamed demand, wanted []stack) (miss stack, broken *ru
 		if rule == nil {
 			return best, nil
 		}
-		if slices.Index(rules, rule) >= slices.Index(rules, broken) {
+		if cmp.Or(slices.Index(rules, rule)-slices.Index(rules, broken), p.compare(mixed, cmp.Or(miss, mixed))) > 0 {
 			miss, broken = mixed, rule
 		}
 	}

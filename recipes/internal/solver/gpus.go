@@ -79,17 +79,15 @@ func (f *frameworks) architectureList(targets []string) string {
 	}
 	var list []string
 	for _, gpu := range slices.SortedFunc(slices.Values(targets), versions.Compare) {
-		// A compiler that does not know the GPU gives code for the nearest one before it.
-		nearest := gpu
-		for _, capability := range known {
-			if versions.Compare(capability, gpu) <= 0 {
-				nearest = capability
-			}
+		// A compiler that does not know the GPU gives code for the first of its major, or else PTX.
+		switch first := versions.Major(gpu) + ".0"; {
+		case slices.Contains(known, gpu):
+			list = append(list, gpu)
+		case slices.Contains(known, first):
+			list = append(list, first)
+		default:
+			list = append(list, known[len(known)-1]+"+PTX")
 		}
-		if !covers([]string{nearest}, gpu) {
-			list, nearest = slices.DeleteFunc(list, func(other string) bool { return other == nearest }), nearest+"+PTX"
-		}
-		list = append(list, nearest)
 	}
 	return strings.Join(slices.Compact(list), ";")
 }

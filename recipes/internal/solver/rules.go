@@ -34,10 +34,10 @@ var rules = []*rule{
 	},
 	{
 		func(f *frameworks) bool {
-			return f.needsToolkit() && f.torchBringsCUDA() && versions.Major(f.torch.CuDNN) != "8"
+			return f.needsToolkit() && f.torchBringsCUDA()
 		},
 		func(f *frameworks) string {
-			return fmt.Sprintf("%s loads cuDNN 8, and %s cuDNN 9", f.tensorflow, f.torch)
+			return fmt.Sprintf("%s takes CUDA and cuDNN from the base, which the wheels of %s would shadow", f.tensorflow, f.torch)
 		},
 	},
 	{func(f *frameworks) bool { return !versions.Overlap(f.numpy()) }, (*frameworks).numpyRule},

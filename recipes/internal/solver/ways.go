@@ -12,17 +12,16 @@ import (
 // ways suggests changes of one line, or failing that of as few as will do. Each is taken from a stack
 // that meets all the other demands, so it really solves.
 func (p *problem) ways(v verdicts, core []int) string {
-	var ways []string
+	var ways, drops []string
 	for _, i := range slices.Backward(core) {
 		d, left := v.demands[i], v.meeting(v.all(i))
 		if len(left) == 0 {
 			continue
 		}
-		rewritable := slices.DeleteFunc(slices.Clone(distinct(left, d)), func(s stack) bool { return !d.rewritableFor(s) })
-		if len(rewritable) > 0 {
+		if rewritable := d.rewritable(left); len(rewritable) > 0 {
 			ways = append(ways, "use "+d.rewrite(p.nearest(rewritable, d)))
 		} else if d.optional && p.canDrop(d) {
-			ways = append(ways, "drop "+d.text)
+			drops = append(drops, "drop "+d.text)
 		}
 		if d.otherwise != nil {
 			if way := d.otherwise(slices.MaxFunc(left, p.compare)); way != "" {
@@ -30,10 +29,15 @@ func (p *problem) ways(v verdicts, core []int) string {
 			}
 		}
 	}
-	if len(ways) == 0 {
+	if ways = append(ways, drops...); len(ways) == 0 {
 		return p.fewestChanges(v, v.demands[core[len(core)-1]])
 	}
 	return strings.Join(ways, ", or ")
+}
+
+// rewritable are the stacks that rewriting the demand can lead to.
+func (d demand) rewritable(stacks []stack) []stack {
+	return slices.DeleteFunc(slices.Clone(distinct(stacks, d)), func(s stack) bool { return !d.rewritableFor(s) })
 }
 
 func (d demand) rewritableFor(s stack) bool {

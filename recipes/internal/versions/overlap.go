@@ -34,7 +34,7 @@ func Join(specifiers ...string) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(specifiers), func(specifier string) bool { return specifier == "" }), ",")
 }
 
-var lowerBound = regexp.MustCompile(`(>=?|\^|~=?) ?(\d+(?:\.\d+)*)`)
+var lowerBound = regexp.MustCompile(`(>=?|\^|~=?|^) ?(\d+(?:\.\d+)*)`)
 
 // Lowest is the oldest minor release or patch that a range or specifier allows, if it has a lower bound.
 func Lowest(text string) string {

@@ -1,0 +1,89 @@
+//go:build large
+
+package main
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/facts"
+	"github.com/imgsmith/imgsmith/recipes/internal/solver"
+	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+)
+
+func TestEveryRowAgreesWithRealWheels(t *testing.T) {
+	for file := range refreshers {
+		known := builtIn(t, file)
+		refresh(t, file, known, func(string) bool { return true })
+		// A new release does not make the facts wrong.
+		for _, change := range known.changes {
+			name, _, _ := strings.Cut(change, ":")
+			if slices.Contains(known.changes, name+": added") {
+				t.Log(change)
+			} else {
+				t.Error(change)
+			}
+		}
+	}
+}
+
+func TestUVResolvesEveryBuildOnPyPIAsTheFactsState(t *testing.T) {
+	for _, build := range facts.TorchBuilds() {
+		if build.OnPyPI {
+			t.Run("torch "+build.Version, func(t *testing.T) {
+				companions := []recipes.Requirement{{Name: "torchvision", Specifier: "==" + build.Vision}, {Name: "torchaudio", Specifier: "==" + build.Audio}}
+				resolves(t, recipes.Inputs{Torch: build.Version, Requirements: companions})
+			})
+		}
+	}
+	for _, build := range facts.TensorFlowBuilds() {
+		t.Run("tensorflow "+build.Version, func(t *testing.T) { resolves(t, recipes.Inputs{TensorFlow: build.Version}) })
+	}
+	for _, build := range facts.CuPyBuilds() {
+		t.Run(build.Package+" "+build.Version, func(t *testing.T) {
+			resolves(t, recipes.Inputs{CuPy: build.Version, Requirements: []recipes.Requirement{{Name: build.Package}}})
+		})
+	}
+}
+
+// resolves hands a solution to uv, and compares what comes back with its tuple.
+func resolves(t *testing.T, inputs recipes.Inputs) {
+	t.Parallel()
+	solution, err := solver.Solve(&recipes.Recipe{Inputs: inputs}, solver.Given{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var lines []string
+	for _, r := range slices.Concat(solution.Requirements, inputs.Requirements) {
+		lines = append(lines, r.Name+"["+r.Extras+"]"+r.Specifier)
+	}
+	tuple := solution.Tuple
+	uv := exec.CommandContext(t.Context(), "uv", "pip", "compile", "-", "--quiet", "--no-header", "--no-annotate", "--only-binary", ":all:",
+		"--no-binary", "lit", "--python-version", tuple.Python, "--python-platform", "x86_64-manylinux_2_31")
+	uv.Stdin = strings.NewReader(strings.Join(lines, "\n"))
+	output, err := uv.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %v\n%s", lines, err, output)
+	}
+	pins := map[string]string{}
+	for _, line := range strings.Fields(string(output)) {
+		name, version, _ := strings.Cut(line, "==")
+		pins[strings.TrimSuffix(name, "-cu"+versions.Major(tuple.CUDA))] = version
+	}
+	if strings.Contains(solution.Base, "cudnn") {
+		tuple.CuDNN = ""
+	}
+	for name, want := range map[string]string{"torch": tuple.Torch, "tensorflow": tuple.TensorFlow, "nvidia-nccl": tuple.NCCL, "nvidia-cudnn": tuple.CuDNN} {
+		if want != "" && pins[name] != want {
+			t.Errorf("%s is %q, want %s", name, pins[name], want)
+		}
+	}
+	for _, name := range []string{"nvidia-cuda-runtime", "nvidia-cuda-nvrtc"} {
+		if pins[name] != "" && versions.Minor(pins[name]) != tuple.CUDA {
+			t.Errorf("%s is %s, want CUDA %s", name, pins[name], tuple.CUDA)
+		}
+	}
+}
