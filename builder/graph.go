@@ -60,7 +60,7 @@ func (g graph) system() llb.State {
 			fix += "; lock --upgrade asked for apt's updates, and deleting apt_refreshed from the lock does without them"
 		}
 		state = state.Run(
-			script(aptScript, g.lock.Apt...),
+			g.site.command(append([]string{"/bin/sh", "-c", aptScript, "sh"}, g.lock.Apt...)...),
 			llb.AddEnv("IMGSMITH_APT_REFRESHED", g.lock.AptRefreshed),
 			llb.AddMount(scratchPath+"/apt", llb.Scratch(), llb.ForceNoOutput),
 			g.site.network(nil), g.site.aptMirror(),
@@ -200,8 +200,9 @@ func (g graph) afterRun(wheels []wheelLayers) llb.State {
 	for i, command := range g.lock.Run {
 		state = state.Run(
 			// -e, so that a step of several lines cannot hide a failure.
-			llb.Args([]string{"/bin/sh", "-ec", command}),
+			g.site.command("/bin/sh", "-ec", command),
 			llb.AddEnv("USER", "root"),
+			llb.AddEnv("DEBIAN_FRONTEND", "noninteractive"), // nobody is there to answer apt
 			g.site.network(env), g.secrets(),
 			buildkit.LoudStep(fmt.Sprintf("%s step %d: %s", key, i+1, strings.SplitN(command, "\n", 2)[0]), "mend that step under "+key+" in the recipe"),
 		).Root()

@@ -43,7 +43,7 @@ func (g graph) askBackend(task string, p recipes.Package, source llb.State, whee
 	const out = scratchPath + "/out"
 	arguments := []string{recipes.VenvPath + "/bin/python", "-I", "-c", sourceScript, task, path.Join(sourcePath, p.File), out, p.Source.Subdirectory, p.Source.Backend}
 	return g.afterRun(wheels).Run(
-		llb.Args(append(arguments, p.Source.BackendPath...)),
+		g.site.command(append(arguments, p.Source.BackendPath...)...),
 		llb.AddEnv("SOURCE_DATE_EPOCH", strconv.FormatInt(fileTime.Unix(), 10)),
 		llb.AddMount(sourcePath, source, llb.ForceNoOutput),
 		g.site.network(imageEnv(g.lock, g.base, nil)),

@@ -3,6 +3,7 @@ package builder
 import (
 	"cmp"
 	"os"
+	"path"
 	"regexp"
 	"strings"
 
@@ -13,7 +14,9 @@ import (
 const (
 	aptMirrorVariable = "IMGSMITH_APT_MIRROR"
 	certificatesID    = "ca-certificates"
-	certificatesPath  = scratchPath + "/ca-certificates.crt"
+	// hostRootsPath has the host's certificates, and certificatesPath those and the image's own.
+	hostRootsPath    = scratchPath + "/host-roots.crt"
+	certificatesPath = scratchPath + "/trust/ca-certificates.crt"
 )
 
 // site is how this network is left. It reaches the steps as secrets and proxy
@@ -36,13 +39,22 @@ func currentSite() site {
 		s.secrets[aptMirrorVariable] = []byte(mirror)
 	}
 	// Behind a proxy that inspects TLS, only the host's roots let a step reach anything.
-	for _, path := range []string{os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"} {
-		if roots, err := os.ReadFile(path); err == nil && len(roots) <= secretsprovider.MaxSecretSize {
+	for _, bundle := range []string{os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"} {
+		if roots, err := os.ReadFile(bundle); err == nil && len(roots) <= secretsprovider.MaxSecretSize {
 			s.secrets[certificatesID] = roots
 			break
 		}
 	}
 	return s
+}
+
+// command is that of a step with the network. It first joins the host's certificates to those that the image trusts.
+func (s site) command(arguments ...string) llb.RunOption {
+	if s.secrets[certificatesID] == nil {
+		return llb.Args(arguments)
+	}
+	const join = `{ /bin/cat /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt; echo; /bin/cat ` + hostRootsPath + `; } >` + certificatesPath + ` 2>/dev/null; exec "$@"`
+	return script(join, arguments...)
 }
 
 // network gives a step the site's proxy and certificates, unless env names certificates of its own.
@@ -52,7 +64,8 @@ func (s site) network(env []string) llb.RunOption {
 		return options
 	}
 	// Readable by all, because apt downloads as an unprivileged user.
-	options = append(options, llb.AddSecret(certificatesPath, llb.SecretID(certificatesID), llb.SecretFileOpt(0, 0, 0o444)))
+	options = append(options, llb.AddSecret(hostRootsPath, llb.SecretID(certificatesID), llb.SecretFileOpt(0, 0, 0o444)),
+		llb.AddMount(path.Dir(certificatesPath), llb.Scratch(), llb.Tmpfs()))
 	for _, variable := range []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"} {
 		if lookup(env, variable) == "" {
 			options = append(options, llb.AddEnv(variable, certificatesPath))

@@ -68,6 +68,8 @@ func location(dir, text string) string {
 	return filepath.Join(dir, slashed(text))
 }
 
+var isPyPI = matching(`https?://(www\.)?pypi\.(python\.)?org/simple/?`)
+
 // pipState is what the requirements files read so far have said about indexes.
 type pipState struct {
 	index     string
@@ -83,6 +85,13 @@ type pipState struct {
 func (p pipState) indexes(stated []Index) []Index {
 	if p.noIndex || len(stated) == 0 {
 		return nil
+	}
+	// PyPI as the extra index of a private one must not come first, where its packages would shadow the private ones.
+	public := slices.IndexFunc(p.extras, func(index Index) bool { return isPyPI(index.URL) && index.Packages == nil })
+	if public >= 0 {
+		last := p.extras[public].URL
+		p.extras = append(slices.Delete(p.extras, public, public+1), Index{Name: p.indexName, URL: cmp.Or(p.index, DefaultIndex)})
+		p.index, p.indexName = last, ""
 	}
 	at := slices.IndexFunc(stated, func(index Index) bool { return index.URL == DefaultIndex && index.Packages == nil })
 	switch {

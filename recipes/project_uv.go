@@ -92,13 +92,14 @@ func (r projectReader) addIndexes(sources map[string][]uvSource) {
 			continue
 		}
 		address, _ := r.text(&node{kind: scalar, where: r.from.where, text: stated.URL}, urlForm)
+		switch {
+		case !stated.Explicit && stated.Default:
+			r.pip.index, r.pip.indexName = address, stated.Name
+		case !stated.Explicit:
+			r.pip.extras = append(r.pip.extras, Index{Name: stated.Name, URL: address})
+		}
 		if owned != nil {
 			r.pip.extras = append(r.pip.extras, Index{Name: stated.Name, URL: address, Packages: owned})
-		}
-		if !stated.Explicit && stated.Default {
-			r.pip.index, r.pip.indexName = address, stated.Name
-		} else if !stated.Explicit {
-			r.pip.extras = append(r.pip.extras, Index{Name: stated.Name, URL: address})
 		}
 	}
 }

@@ -35,6 +35,14 @@ func TestRequirementsFilesHavePipsSyntax(t *testing.T) {
 	}
 }
 
+func TestPyPIAsAnExtraIndexComesAfterThePrivateOnes(t *testing.T) {
+	recipe := mustLoad(t, "requirements: r.txt", "r.txt", "-i https://a.example.com\n--extra-index-url https://pypi.org/simple/\n--extra-index-url https://b.example.com")
+	want := []recipes.Index{{URL: "https://b.example.com"}, {URL: "https://a.example.com"}, {URL: "https://pypi.org/simple/"}}
+	if diff := cmp.Diff(want, recipe.Indexes); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestNoIndexesOverrulesARequirementsFile(t *testing.T) {
 	if indexes := mustLoad(t, "indexes: []\nrequirements: r.txt", "r.txt", "-i https://example.com/simple").Indexes; len(indexes) > 0 {
 		t.Errorf("got %v", indexes)

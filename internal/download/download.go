@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/hashicorp/go-retryablehttp"
@@ -74,11 +75,14 @@ func explain(file File, err error) error {
 	if mismatch, ok := errors.AsType[*cache.MismatchError](err); ok {
 		return fault.Build("%s has the wrong hash: the lock says SHA-256 %s, but the file has %s; it was not kept",
 			file.Name, mismatch.Want.Hex, mismatch.Got.Hex).
-			WithFix("the file was damaged or replaced at its source; if you trust the new one, run imgsmith lock --upgrade-package on that package")
+			WithFix("the file was damaged or replaced at its source; if you trust the new one, run imgsmith lock --upgrade-package on that package, or --upgrade for Python")
 	}
 	failure := fault.Build("cannot download %s: %w", file.Name, err)
 	if _, ok := errors.AsType[*os.PathError](err); ok {
 		return failure.WithFix("check that file, and that the cache's disk has room (IMGSMITH_CACHE moves the cache)")
+	}
+	if strings.HasPrefix(file.Name, "cpython-") {
+		return failure.WithFix("standalone Pythons come from GitHub: set UV_PYTHON_INSTALL_MIRROR to a mirror of python-build-standalone's releases, or use the base's Python")
 	}
 	return failure.WithFix("check the index, its credentials and the network, then run again; finished downloads are kept")
 }
@@ -92,8 +96,6 @@ func Size(ctx context.Context, location string) (size int64, known bool) {
 		}
 		return info.Size(), true
 	}
-	ctx, cancel := context.WithTimeout(ctx, stallLimit)
-	defer cancel()
 	response, err := request(ctx, http.MethodHead, location, 0)
 	if err != nil {
 		return 0, false

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/imgsmith/imgsmith/internal/stall"
 )
 
 // resumptions is how often a broken transfer is taken up again.
@@ -15,8 +17,6 @@ const resumptions = 4
 
 // stallLimit is how long a server may send nothing. Caching mirrors are silent while they fetch a big wheel.
 var stallLimit = 3 * time.Minute
-
-var errStalled = errors.New("the server stopped sending")
 
 // brokenTransfer is a failure in the middle of a body, which the HTTP client cannot retry.
 type brokenTransfer struct{ error }
@@ -34,17 +34,12 @@ func fetchURL(ctx context.Context, location string, w io.Writer) error {
 }
 
 func fetchFrom(ctx context.Context, location string, offset int64, w io.Writer) (int64, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(stallLimit, func() { cancel(errStalled) })
-	defer watchdog.Stop()
-
 	response, err := request(ctx, http.MethodGet, location, offset)
 	if err != nil {
 		return 0, err
 	}
 	defer response.Body.Close()
-	body := watchedBody{response.Body, watchdog}
+	body := resumableBody{response.Body}
 	if response.StatusCode == http.StatusOK { // the server ignored the range, if there was one
 		if _, err := io.CopyN(io.Discard, body, offset); err != nil {
 			return 0, err
@@ -64,7 +59,7 @@ func request(ctx context.Context, method, location string, offset int64) (*http.
 	if offset > 0 {
 		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 	}
-	response, err := sharedClient.Do(request)
+	response, err := stall.Guard(sharedClient.Transport, request, stallLimit)
 	if err != nil {
 		for wrapper := new(url.Error); errors.As(err, &wrapper); {
 			err = wrapper.Err
@@ -78,14 +73,11 @@ func request(ctx context.Context, method, location string, offset int64) (*http.
 	return response, nil
 }
 
-type watchedBody struct {
-	body     io.Reader
-	watchdog *time.Timer
-}
+// resumableBody tells the server's failures from those of the writer.
+type resumableBody struct{ body io.Reader }
 
-func (b watchedBody) Read(p []byte) (int, error) {
+func (b resumableBody) Read(p []byte) (int, error) {
 	n, err := b.body.Read(p)
-	b.watchdog.Reset(stallLimit)
 	if err != nil && err != io.EOF {
 		err = brokenTransfer{err}
 	}

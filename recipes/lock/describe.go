@@ -79,7 +79,7 @@ func (r *resolution) ask(ctx context.Context, s *source, packages []recipes.Pack
 	}
 	return r.options.Describe(ctx, recipes.Image{
 		Platform: platform, Tuple: r.stack.Tuple, Base: recipes.Base{Glibc: r.stack.base.Glibc}, Interpreter: r.stack.python().Path,
-		Python: r.stack.standalone, Packages: packages, Build: stage, Settings: r.recipe.Settings,
+		Python: r.stack.standalone, Packages: packages, Build: stage, Settings: recipes.Settings{Secrets: r.recipe.Secrets, SSH: r.recipe.SSH},
 	}, s.Package)
 }
 
@@ -130,9 +130,12 @@ func (r *resolution) resolveTools(ctx context.Context, c compilation) ([]recipes
 	if len(c.requirements) == 0 {
 		return nil, nil
 	}
+	// That trial takes in every package of a private index, also those that have no wheel.
+	c.fromSource = r.c.fromSource
 	if err := r.requireOwned(ctx, &c); err != nil {
 		return nil, err
 	}
+	c.fromSource = nil
 	releases, err := c.releases(ctx, r.store)
 	if err != nil {
 		return nil, err

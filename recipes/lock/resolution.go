@@ -82,7 +82,7 @@ func isFromIndex(p recipes.Package) bool {
 func (r *resolution) round(ctx context.Context) (packages []recipes.Package, settled bool, err error) {
 	c := r.withDirect()
 	releases, err := r.releases(ctx, &c)
-	if r.allowSources(lackingWheels(err)) {
+	if r.allowSources(lackingWheels(err)) || r.dropUnbuildable(err) {
 		return nil, false, nil
 	}
 	if err != nil {

@@ -72,6 +72,8 @@ func TestASourceIsBuiltOnlyWhereNoWheelWillDo(t *testing.T) {
 	w.want([]any{pins(image), built(image), image.Packages[0].Source.Tools[0].Version}, "[antlr=4.0 both=2.0 hydra=2.0 lib=1.0 [antlr both] 80.0]")
 	w.want(built(w.lock(custom+local+"pip: [both<2]")), "[]")
 	w.want(built(w.lock(custom+local+"pip: [both<2, --no-binary both]")), "[both]")
+	w.publish(w.path("files"), "both 3.0")
+	w.want(pins(w.lock(custom+local+"pip: [both>2]")), "both=3.0")
 }
 
 func TestWhatAPackageRequiresByAddressIsNeverBuiltUnasked(t *testing.T) {
@@ -219,4 +221,14 @@ func TestTheBaseTagIsConfirmedByTheRegistry(t *testing.T) {
 	w.refuse("cuda: 13.9.1", fault.ExitBuild, "13.9.1-base")
 	w.push("nvidia/cuda:13.9.1-base-ubuntu24.04", []string{"CUDA_VERSION=13.9.1"}, ubuntu)
 	w.want(w.lock("cuda: 13.9.1").Tag, "cuda13.9-py3.12-ubuntu24.04")
+}
+
+func TestAProjectsPrivateIndexIsNotShadowed(t *testing.T) {
+	w := newWorld(t)
+	dir, address := w.index()
+	w.publish(dir, "corp 1.0 corp-core lib", "corp-core 1.0")
+	w.publish(w.wheels, "corp 9.0", "corp-core 9.0", "lib 1.0")
+	w.write("pyproject.toml", fmt.Sprintf(`project = {name = "app", version = "1", dependencies = ["corp"]}
+tool.uv = {sources = {corp = {index = "own"}}, index = [{name = "own", url = %q}]}`, address))
+	w.want(pins(w.lock(custom+"project: .")), "corp=1.0 corp-core=1.0 lib=1.0")
 }

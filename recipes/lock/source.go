@@ -89,7 +89,10 @@ func (l *locker) openProject(ctx context.Context) (*source, error) {
 	}
 	module, _, _ := strings.Cut(s.system.Backend, ".")
 	if !project.Dynamic && s.system.script == "" && slices.Contains(plainBackends, module) {
-		s.known = recipes.Description{Name: project.Name, Version: cmp.Or(project.Version, "0")}
+		s.known = recipes.Description{Name: project.Name, Version: "0"}
+		if isVersion(project.Version) {
+			s.known.Version = project.Version
+		}
 	}
 	return s, nil
 }

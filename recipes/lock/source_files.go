@@ -28,7 +28,7 @@ type buildSystem struct {
 	script string
 }
 
-var importsTorch = regexp.MustCompile(`(?m)^\s*(import|from)\s+torch\b`)
+var importsTorch = regexp.MustCompile(`(?m)^\s*(import\s+(\w+\s*,\s*)*|from\s+)torch\b`)
 
 // readBuildSystem reads a folder, or an archive of that file name, with the defaults of PEP 517 and 518.
 func readBuildSystem(location, archiveName, subdirectory string) (buildSystem, error) {

@@ -63,10 +63,13 @@ func (c compilation) run(ctx context.Context, store *cache.Cache, output string)
 	in := func(name string) string { return filepath.Join(dir, name) }
 	command := exec.CommandContext(ctx, uv, append([]string{
 		"pip", "compile", in("requirements.in"), in("pyproject.toml"), "--constraints", in("constraints.txt"), "--output-file", in(output),
-		"--config-file", in("settings.toml"), "--overrides", in("overrides.txt"), "--excludes", in("excludes.txt"),
+		"--config-file", in("settings.toml"), "--overrides", in("overrides.txt"),
 		"--only-binary", ":all:", "--index-strategy", "first-index", "--quiet", "--color", "never",
 		"--python-version", c.target.python, "--python-platform", c.target.uvPlatform(),
 	}, c.flags...)...)
+	if len(c.excluded) > 0 { // an older uv on PATH, which lacks the flag, still serves other recipes
+		command.Args = append(command.Args, "--excludes", in("excludes.txt"))
+	}
 	for name := range c.fromSource {
 		command.Args = append(command.Args, "--no-binary", name)
 	}
@@ -158,7 +161,10 @@ func (c compilation) pyproject(dependencies []string) table {
 }
 
 func (c compilation) settings() table {
-	indexes := slices.Clone(c.sources.indexes)
+	// A project's index may both own packages and serve others, and uv takes only one entry of a name.
+	indexes := slices.DeleteFunc(slices.Clone(c.sources.indexes), func(entry index) bool {
+		return entry.Explicit && slices.ContainsFunc(c.sources.indexes, func(other index) bool { return other.Name == entry.Name && !other.Explicit })
+	})
 	// uv searches its default index last, and that is PyPI unless another has the mark.
 	last := len(indexes) - 1
 	for i, entry := range indexes {

@@ -10,12 +10,17 @@ import (
 	"github.com/imgsmith/imgsmith/recipes"
 )
 
-var wheelsRequired = regexp.MustCompile("Wheels are required for `([^`]+)`")
+var (
+	wheelsRequired = regexp.MustCompile("Wheels are required for `([^`]+)`")
+	sourceRequired = regexp.MustCompile("A source distribution is required for `([^`]+)`")
+)
 
 // lackingWheels are the packages whose source archives uv would have tried.
-func lackingWheels(err error) (names []string) {
+func lackingWheels(err error) []string { return hinted(wheelsRequired, err) }
+
+func hinted(hint *regexp.Regexp, err error) (names []string) {
 	if failure, fromUV := errors.AsType[*uvError](err); fromUV {
-		for _, match := range wheelsRequired.FindAllStringSubmatch(failure.message, -1) {
+		for _, match := range hint.FindAllStringSubmatch(failure.message, -1) {
 			names = append(names, match[1])
 		}
 	}
@@ -26,6 +31,17 @@ func (r *resolution) allowSources(names []string) (changed bool) {
 	for _, name := range names {
 		if !r.tried[name] {
 			r.tried[name], r.c.fromSource[name], changed = true, nil, true
+		}
+	}
+	return changed
+}
+
+// dropUnbuildable takes back the permission for a package whose fitting versions turn out to have only wheels.
+func (r *resolution) dropUnbuildable(err error) (changed bool) {
+	for _, name := range hinted(sourceRequired, err) {
+		if _, allowed := r.c.fromSource[name]; allowed && !slices.Contains(r.recipe.NoBinary, name) {
+			delete(r.c.fromSource, name)
+			changed = true
 		}
 	}
 	return changed
@@ -53,9 +69,10 @@ func hasVersion(version string) func(recipes.Description) bool {
 // holdingBack finds source-only packages for want of which uv has silently taken an old version of one
 // that the recipe names, as it would take a hydra-core from before that needed antlr4-python3-runtime.
 func (r *resolution) holdingBack(ctx context.Context, c compilation, releases []release) (names []string) {
+	stated := compilation{requirements: r.recipe.Requirements}.direct()
 	open := slices.DeleteFunc(slices.Clone(c.requirements), func(q recipes.Requirement) bool {
 		return q.Constraint || q.Wheel != "" || strings.HasPrefix(q.Specifier, "==") && !strings.HasSuffix(q.Specifier, "*") || isTorch(q.Name) ||
-			r.tried[q.Name] || r.compared[q.Name] || find(r.kept.Packages, named(q.Name)) != nil
+			!slices.Contains(stated, q.Name) || r.tried[q.Name] || r.compared[q.Name] || find(r.kept.Packages, named(q.Name)) != nil
 	})
 	newest := c.versionsAlone(ctx, r.store, open...)
 	for _, found := range releases {
