@@ -11,11 +11,14 @@ mkdir -p "$tools/bin"
 
 has() { command -v "$1" >/dev/null; }
 
+offered() { apt-cache show "$1" 2>/dev/null | grep '^Version' >/dev/null; }
+
 as_root() {
 	if ((EUID == 0)); then "$@"; else sudo --preserve-env "$@"; fi
 }
 
 install=() unpack=()
+has gcc || install+=(gcc libc6-dev)
 has git || install+=(git)
 has mmdebstrap || install+=(mmdebstrap debian-archive-keyring)
 has shellcheck || install+=(shellcheck)
@@ -25,6 +28,7 @@ has runc || unpack+=(runc) install+=(libseccomp2)
 has containerd || unpack+=(containerd)
 has dockerd || unpack+=(docker.io) install+=(libdevmapper1.02.1)
 has docker-registry || unpack+=(docker-registry)
+has promtool || unpack+=(prometheus)
 
 ((${#install[@]} + ${#unpack[@]})) || exit 0
 
@@ -40,10 +44,9 @@ if ((${#install[@]})); then
 fi
 
 if ((${#unpack[@]})); then
-	# Debian 13 moved the client into a package of its own.
-	if ! has docker && apt-cache show docker-cli 2>/dev/null | grep '^Version' >/dev/null; then
-		unpack+=(docker-cli)
-	fi
+	# Debian 13 moved these clients into packages of their own.
+	if ! has docker && offered docker-cli; then unpack+=(docker-cli); fi
+	if ! has promtool && offered promtool; then unpack+=(promtool); fi
 	downloads=$(mktemp -d)
 	trap 'rm -rf "$downloads"' EXIT
 	(cd "$downloads" && apt-get download -qq -o APT::Sandbox::User=root "${unpack[@]}")

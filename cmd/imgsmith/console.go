@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/internal/progress"
+	"github.com/imgsmith/imgsmith/verify/render"
 )
 
 const (
@@ -84,14 +84,7 @@ func (c *console) wantsJSON() bool { return c.format.value == formatJSON }
 
 func (c *console) printJSON(value any) error {
 	c.printed = true
-	return writeJSON(c.stdout, value)
-}
-
-func writeJSON(w io.Writer, value any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+	return render.JSON(c.stdout, value)
 }
 
 // finish shows err, and returns the exit code.
