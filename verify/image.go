@@ -25,7 +25,7 @@ var (
 )
 
 var imageChecks = []check{
-	pythonCheck, settingsCheck, driverCopiesCheck, lockCheck, requirementsCheck, filesCheck,
+	pythonCheck, programCheck, settingsCheck, driverCopiesCheck, lockCheck, requirementsCheck, filesCheck,
 	linkageCheck, librarySetCheck, importsCheck, gpuCodeCheck, compilersCheck, networkCheck, strangerCheck,
 }
 

@@ -30,9 +30,9 @@ func judgeCompilers(s *subject, found compilerFacts) outcome {
 	var all findings
 	var present []string
 	if c := found.C; c != nil && c.Problem != "" {
-		// torch brings Triton whether or not anything will be compiled.
+		// torch brings Triton whether or not anything will be compiled, and under conda no metadata says so.
 		asked := slices.ContainsFunc(c.Packages, func(name string) bool { return slices.Contains(s.requested(), name) })
-		all.add(failIf(asked, "Triton, and so torch.compile, cannot build its launcher: %s", c.Problem).
+		all.add(failIf(asked && (s.isLocked() || !s.hasTorch()), "Triton, and so torch.compile, cannot build its launcher: %s", c.Problem).
 			withFix("install gcc, the C library's headers and Python's (on Debian and Ubuntu: gcc libc6-dev python3-dev)"))
 	} else if c != nil {
 		present = append(present, "a C compiler for Triton")

@@ -23,8 +23,10 @@ type librarySetFacts struct {
 		Complete      bool // the library has a part of that name beside it
 	}
 	Rivals []struct {
-		First, Brings, Second, Own string
-		Lacks                      []string
+		shadowedLibrary
+		First        string // the package that brings the other copy
+		Lacks        []string
+		BreaksImport bool `json:"breaks_import"`
 	}
 }
 
@@ -53,11 +55,11 @@ func judgeLibrarySet(s *subject, found librarySetFacts) outcome {
 	for _, c := range found.Rivals {
 		const fix = "remove %s, or put %s first on LD_LIBRARY_PATH so that both use one file"
 		if len(c.Lacks) > 0 {
-			all.add(fail("if %s is imported first, %s gets its %s, which lacks %s", c.First, c.Second, c.Brings, c.Lacks[0]).
-				withFix(fix, c.Brings, path.Dir(c.Own)))
-		} else if cudaLibrary.MatchString(path.Base(c.Own)) {
-			all.add(warn("if %s is imported first, %s gets %s in place of its own", c.First, c.Second, c.Brings).
-				withFix(fix, c.Brings, path.Dir(c.Own)))
+			all.add(failIf(c.BreaksImport, "if %s loads %s first, %s gets that copy, which lacks %s", c.First, c.Loaded, c.Package, c.Lacks[0]).
+				withFix(fix, c.Loaded, path.Dir(c.Own)))
+		} else if cudaLibrary.MatchString(path.Base(c.Own)) && !c.isAsNew(s.packages().Versions[c.Holder]) {
+			all.add(warn("if %s loads %s first, %s gets that copy in place of its own", c.First, c.Real, c.Package).
+				withFix(fix, c.Loaded, path.Dir(c.Own)))
 		}
 	}
 	return all.or(pass("%s, from one consistent set", count(found.Files, "loaded file")))

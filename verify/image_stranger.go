@@ -70,7 +70,7 @@ func judgeStranger(s *subject) outcome {
 			note(name, s.results[strangerImportName(name)].Failure)
 		}
 	}
-	if s.results[torchProbe.Name].Failure == nil {
+	if s.importErrors() == "" {
 		note("torch.compile", s.results[identityProbe.Name].Failure)
 	}
 	unwritable, _ := facts[[]struct{ Variable, Folder string }](s, cachesProbe.Name)

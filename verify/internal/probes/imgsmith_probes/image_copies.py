@@ -6,6 +6,8 @@ import contextlib
 import functools
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -93,13 +95,29 @@ def rivals(packages: list[native.Package]) -> Iterator[dict[str, Any]]:
         for file in filter(native.owner, files):
             for first, copy in choices[file.soname].values():
                 if copy.build != file.build:
-                    yield {
-                        "first": first.name,
-                        "brings": copy.path,
-                        "second": package.name,
-                        "own": file.path,
-                        "lacks": lacking(package, copy),
-                    }
+                    yield rivalry(first, copy, package, file)
+
+
+def rivalry(first: native.Package, copy: elf.Binary, second: native.Package, own: elf.Binary) -> dict[str, Any]:
+    lacks = lacking(second, copy)
+    return {
+        "first": first.name,
+        "package": second.name,
+        "own": own.path,
+        "holder": (native.owner(own) or second).name,
+        "loaded": copy.path,
+        "real": loader.real(copy.path),
+        "lacks": lacks,
+        # A package may load that library only later, when the other has usually come first.
+        "breaks_import": bool(lacks) and not import_in_order(first.name, second.name),
+    }
+
+
+def import_in_order(*packages: str) -> bool:
+    installed = environment.installed()
+    names = [name for each in packages if each in installed for name in environment.modules(each, installed[each])]
+    command = [sys.executable, "-B", "-c", "import sys; [__import__(name) for name in sys.argv[1:]]", *names]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode == 0
 
 
 def lacking(package: native.Package, copy: elf.Binary) -> list[str]:

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from . import elf, environment, fatbin, native
+from . import elf, environment, fatbin, loader, native
 
 # NVIDIA's own libraries come in parts for single architectures, and the framework that pins them chooses among those.
 NVIDIA = re.compile(r"lib(cu(blas|dnn|fft|file|pti|rand|solver|sparse|tensor|dss)|nccl|npp|nv)")
@@ -37,9 +37,10 @@ def extends_torch(binary: elf.Binary) -> bool:
 
 def describe(package: native.Package, file: elf.Binary) -> dict[str, Any]:
     runtime = re.search(r"libcudart[\w-]*\.so\.(\d+)", " ".join(file.needed))
+    linked = {loader.real(each.path) for each in package.brings(package.modules)}
     return {
         "file": file.path,
-        "linked": file not in package.modules and file in package.brings(package.modules),
+        "linked": file not in package.modules and loader.real(file.path) in linked,
         "code": fatbin.code(file),
         "cuda_major": runtime.group(1) if runtime else "",
     }

@@ -1,0 +1,159 @@
+package gallery
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/docker/docker/api/types/image"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+
+	"github.com/imgsmith/imgsmith/internal/docker"
+	"github.com/imgsmith/imgsmith/internal/rig"
+	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/verify"
+	"github.com/imgsmith/imgsmith/verify/report"
+	dockerrunner "github.com/imgsmith/imgsmith/verify/runner/docker"
+)
+
+// hall is the one engine in which all the images are shown.
+type hall struct {
+	engine *docker.Engine
+	// scratch has the base's settings and no file at all.
+	base, scratch v1.Image
+}
+
+func open(t testing.TB) hall {
+	daemon := must(rig.StartDocker(t.Context()))
+	t.Cleanup(func() { daemon.Close() })
+	t.Setenv("DOCKER_HOST", daemon.Host)
+	h := hall{engine: must(docker.Connect(t.Context())), base: must(rig.Base(t.Context(), rig.BaseOptions{Python: true}))}
+	t.Cleanup(func() { h.engine.Close() })
+	must(h.engine.Load(t.Context(), h.base, ""))
+	config := must(h.base.ConfigFile()).DeepCopy()
+	config.RootFS.DiffIDs, config.History, config.Config.Cmd = nil, nil, nil
+	h.scratch = must(mutate.ConfigFile(empty.Image, config))
+	return h
+}
+
+func (h hall) verify(t testing.TB, imageID string, promise recipes.Image) *report.Report {
+	in := must(dockerrunner.New(h.engine.Client, imageID, dockerrunner.Launch{}))
+	return must(verify.Run(t.Context(), in, verify.Options{NoGPU: true, Promise: &promise}))
+}
+
+// imageLayer runs the checks of that layer. The stand-ins are no frameworks, so the rest are waived.
+func (h hall) imageLayer(t *testing.T, d *draft) (checks []report.Check) {
+	promise := d.promise
+	promise.Verify.Skip = map[string]string{}
+	for _, c := range verify.Catalog() {
+		if !c.Essential && c.Layer != "image" {
+			promise.Verify.Skip[c.ID] = "not on show"
+		}
+	}
+	d.config.Labels = map[string]string{"test": t.Name()} // or two tests could share an image
+	id := must(h.engine.Load(t.Context(), d.image(), ""))
+	defer func() { must(h.engine.Client.ImageRemove(t.Context(), id, image.RemoveOptions{})) }() // each load looks through them all
+	for _, c := range h.verify(t, id, promise).Checks {
+		if c.Layer == "image" {
+			checks = append(checks, c)
+		}
+	}
+	return checks
+}
+
+// show builds one image with all these faults, and then one with all their fixes.
+func (h hall) show(t *testing.T, room ...exhibit) {
+	d := newDraft(h.base)
+	if room[0].noPython {
+		d = newDraft(h.scratch)
+	}
+	expect := func(when string, faults []exhibit) {
+		for _, c := range h.imageLayer(t, d) {
+			at := slices.IndexFunc(faults, func(e exhibit) bool { return e.check == c.ID })
+			onShow := slices.ContainsFunc(room, func(e exhibit) bool { return e.check == c.ID })
+			if at < 0 {
+				if c.Status != report.Pass && (onShow || !room[0].noPython || c.Status != report.Skip) {
+					t.Errorf("%s, %s is %s: %s", when, c.ID, c.Status, c.Summary)
+				}
+			} else if e := faults[at]; c.Status != e.status || !strings.Contains(c.Summary, e.cause) || !strings.Contains(c.Fix, e.fix) {
+				t.Errorf("%s: %s is %s: %s (%s)\nwant %s: %s (%s)", e.kind, c.ID, c.Status, c.Summary, c.Fix, e.status, e.cause, e.fix)
+			}
+		}
+	}
+	for _, e := range room {
+		e.build(d)
+	}
+	expect("before the fix", room)
+	for _, e := range room {
+		e.mend(d)
+	}
+	expect("after the fix", nil)
+}
+
+// rooms let exhibits of different checks share an image, as each image costs several containers.
+func rooms() (all [][]exhibit) {
+	for _, e := range exhibits {
+		at := slices.IndexFunc(all, func(room []exhibit) bool {
+			return !slices.ContainsFunc(room, func(other exhibit) bool { return other.check == e.check || other.noPython != e.noPython })
+		})
+		if at < 0 {
+			at, all = len(all), append(all, nil)
+		}
+		all[at] = append(all[at], e)
+	}
+	return all
+}
+
+func TestGallery(t *testing.T) {
+	h := open(t)
+	for _, room := range rooms() {
+		t.Run("broken", func(t *testing.T) {
+			t.Parallel()
+			h.show(t, room...)
+		})
+	}
+	t.Run("healthy", func(t *testing.T) {
+		t.Parallel()
+		for _, c := range h.imageLayer(t, healthy(h.base)) {
+			if c.Status != report.Pass {
+				t.Errorf("%s is %s: %s", c.ID, c.Status, c.Summary)
+			}
+		}
+	})
+}
+
+// healthy holds everything that looks like a fault and is none.
+func healthy(base v1.Image) *draft {
+	d := newDraft(base)
+	d.installTorch()
+	d.installCuPy()
+	d.installTriton()
+	d.target("535", "A100", "8.0")
+
+	// Stubs and compat libraries that nothing leads to, and a second copy of the very same library.
+	stubOnThePath(d)
+	d.unsearch(stubs)
+	d.write(compat+"/libcuda.so.1", libcuda.bytes())
+	d.write(toolkit+"/libnccl.so.2", libnccl.bytes())
+	d.search(toolkit)
+
+	// An extension that counts on torch being loaded and on the driver, with an extra for one architecture.
+	d.installNative("flash", extension("", libc10, libcuda).with(kernel{70, 78}), "torch")
+	d.install("backends", files{
+		"backends/__init__.py":             "from . import _C\ntry:\n    from .gl import _gl\nexcept ImportError:\n    pass",
+		"backends/_C.so":                   extension("").bytes(),
+		"backends/gl/_gl.so":               library{module: "_gl", needs: []library{libGL}, calls: libGL.defines}.bytes(),
+		"backends/with space/libplugin.so": library{needs: []library{libGL}}.bytes(),
+		"backends/libhook.so":              library{calls: []string{"supplied_by_its_host"}}.bytes(),
+		"backends/libscript.so":            "INPUT(libplugin.so)",
+		"backends/_C.cpython-38-x86_64.so": "for another Python",
+	}, `absent; sys_platform == "win32"`, `absent; python_version < "3.9"`, `absent; extra == "more"`, "triton @ file:///triton.whl")
+
+	// A patched file, whose hash is stale, and a file that two packages ship alike.
+	d.install("patched", files{"patched.py": "", "common.py": "same = True"})
+	d.install("twin", files{"twin.py": "", "common.py": "same = True"})
+	d.write(site+"patched.py", "patched = True")
+	return d
+}
