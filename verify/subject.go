@@ -15,6 +15,8 @@ import (
 type subject struct {
 	options Options
 	launch  report.Launch
+	// inspectable says that an engine can read the image without running it.
+	inspectable bool
 	// promise is the zero value when nothing is promised.
 	promise recipes.Image
 	// damagedLock is why the lock in the image could not be used.

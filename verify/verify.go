@@ -44,6 +44,7 @@ func Run(ctx context.Context, in runner.Runner, options Options) (*report.Report
 		return nil, fault.Usage("there is no level %q", options.Level).WithFix("use quick, standard or full")
 	}
 	s := newSubject(options, in.Launch())
+	_, s.inspectable = in.(runner.Inspector)
 	if err := Validate(s.promise.Verify); err != nil {
 		return nil, err
 	}
