@@ -7,14 +7,13 @@ import (
 	"strings"
 
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
-	"github.com/imgsmith/imgsmith/verify/report"
 	"github.com/imgsmith/imgsmith/verify/runner"
 )
 
 const programName = "image.program"
 
 var programCheck = check{
-	id: "image.command", layer: "image", applies: standard(),
+	id: "image.command", layer: "image", applies: standard(func(s *subject) bool { return s.inspectable }),
 	means:  "The program that `docker run` would start is there and executable, as is the interpreter on its `#!` line. It is not run. Needs no Python.",
 	remedy: "Correct `entrypoint` or `cmd`; commit scripts as executable, with Unix line ends.",
 	gather: gatherProgram, gathered: []string{programName}, judge: judgeProgram,
@@ -35,10 +34,7 @@ type program struct {
 }
 
 func gatherProgram(ctx context.Context, _ *subject, in runner.Runner) (map[string]probes.Result, error) {
-	image, ok := in.(runner.Inspector)
-	if !ok {
-		return nil, nil
-	}
+	image := in.(runner.Inspector)
 	config, err := image.Config(ctx)
 	if err != nil {
 		return nil, err
@@ -108,10 +104,8 @@ func interpreterOf(head []byte) string {
 }
 
 func judgeProgram(s *subject) outcome {
-	found, inspected := facts[programFacts](s, programName)
+	found, _ := facts[programFacts](s, programName)
 	switch own, interpreter := found.Program, found.Interpreter; {
-	case !inspected:
-		return skip(report.NotOffered, "only an engine can tell an image's command")
 	case own.Name == "":
 		return pass("the image has no command of its own")
 	case own.Path == "":

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/imgsmith/imgsmith/recipes"
@@ -137,6 +138,37 @@ func TestAdmitsLoopback(t *testing.T) {
 	for list, want := range map[string]bool{"^docker0": true, "^lo,docker": false, "^=docker0,lo": false, "eth": false, "eth0,lo": true, "=l": false} {
 		if admitsLoopback(list) != want {
 			t.Errorf("%s: want %t", list, want)
+		}
+	}
+}
+
+func TestOverwrittenFilesThatOnlyWarn(t *testing.T) {
+	conflict := func(code bool, stale ...string) object {
+		return object{"conflicts": []object{{"file": "x.py", "code": code, "packages": []string{"a", "b"}, "overwritten": []string{"a"}, "stale": stale}}}
+	}
+	r := promised(t, "torch-cupy")
+	r.says(filesProbe.Name, conflict(true, "a"))
+	expect(t, r.verify(), filesCheck.id, report.Warn, "the hashes of a are stale")
+	r.says(filesProbe.Name, conflict(false))
+	expect(t, r.verify(), filesCheck.id, report.Warn, "that of a is overwritten")
+}
+
+func TestAShadowAsNewAsTheWheelOnlyWarns(t *testing.T) {
+	for version, want := range map[string]report.Status{"2.28.3": report.Warn, "2.30.1": report.Warn, "2.16.2": report.Fail, "2": report.Fail} {
+		r := promised(t, "torch-cupy")
+		r.set(librarySetProbe.Name, "shadowed", []shadowedLibrary{{Holder: "nvidia-nccl-cu13", Loaded: "/lib/libnccl.so.2", Real: "/lib/libnccl.so." + version}})
+		expect(t, r.verify(), librarySetCheck.id, want, "take /lib off")
+	}
+}
+
+func TestPlatform(t *testing.T) {
+	for says, found := range map[string]settingFacts{
+		"but linux/amd64 is promised": {Platform: "linux/arm64/v8", Machine: "arm64"},
+		"Python is built for arm64":   {Platform: "linux/amd64", Machine: "arm64"},
+		"musl":                        {Platform: "linux/amd64", Machine: "amd64", Musl: true},
+	} {
+		if problems := found.platformProblems("linux/amd64"); len(problems) != 1 || !strings.Contains(problems[0].summary, says) {
+			t.Errorf("%+v: %v", found, problems)
 		}
 	}
 }

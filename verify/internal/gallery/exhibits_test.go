@@ -158,12 +158,12 @@ var exhibits = []exhibit{
 		mend:  func(d *draft) { d.env["NVIDIA_REQUIRE_CUDA"] = "cuda>=12.4" }},
 
 	{kind: "Two packages install one file with different bytes", check: "image.files", status: report.Fail,
-		cause: "both install nvidia/nccl/lib/libnccl.so.2, and that of nvidia-nccl-cu12 1.0 is overwritten", fix: "install that one again",
+		cause: "both install pynvml.py, and that of nvidia-ml-py 1.0 is overwritten", fix: "install that one again",
 		build: func(d *draft) {
-			d.installTorch()
-			d.install("nvidia_nccl_cu13", files{"nvidia/nccl/lib/libnccl.so.2": libnccl.another().bytes()})
+			d.install("nvidia_ml_py", files{"pynvml.py": "new = True"})
+			d.install("pynvml", files{"pynvml.py": "new = False"})
 		},
-		mend: func(d *draft) { d.remove(site + "nvidia_nccl"); d.installTorch() }},
+		mend: func(d *draft) { d.remove(site + "pynvml"); d.install("nvidia_ml_py", files{"pynvml.py": "new = True"}) }},
 	{kind: "A requirement is unmet, in an image without pip", check: "image.requirements", status: report.Fail,
 		cause: "old needs numbers<1, but 1.0 is installed", fix: "resolve all the packages together",
 		build: func(d *draft) {
