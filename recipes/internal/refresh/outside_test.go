@@ -3,7 +3,9 @@
 package main
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -56,14 +58,18 @@ func resolves(t *testing.T, inputs recipes.Inputs) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var lines []string
+	lines := map[bool]string{}
 	for _, r := range slices.Concat(solution.Requirements, inputs.Requirements) {
-		lines = append(lines, r.Name+"["+r.Extras+"]"+r.Specifier)
+		lines[r.Constraint] += r.Name + "[" + r.Extras + "]" + r.Specifier + "\n"
+	}
+	constraints := filepath.Join(t.TempDir(), "constraints.txt")
+	if err := os.WriteFile(constraints, []byte(lines[true]), 0o644); err != nil {
+		t.Fatal(err)
 	}
 	tuple := solution.Tuple
 	uv := exec.CommandContext(t.Context(), "uv", "pip", "compile", "-", "--quiet", "--no-header", "--no-annotate", "--only-binary", ":all:",
-		"--no-binary", "lit", "--python-version", tuple.Python, "--python-platform", "x86_64-manylinux_2_31")
-	uv.Stdin = strings.NewReader(strings.Join(lines, "\n"))
+		"--no-binary", "lit", "--constraints", constraints, "--python-version", tuple.Python, "--python-platform", "x86_64-manylinux_2_31")
+	uv.Stdin = strings.NewReader(lines[false])
 	output, err := uv.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v: %v\n%s", lines, err, output)

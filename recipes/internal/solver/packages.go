@@ -79,7 +79,7 @@ func (p *problem) loaderRequirements(s stack) (all []recipes.Requirement) {
 		row := l.ranges[l.rangeFor(s.frameworks)]
 		all = append(all, recipes.Requirement{Name: row.Package, Specifier: row.Versions, Constraint: true})
 		if s.cudnnMajor() == "" {
-			all = append(all, toolkit(s.cuda()), recipes.Requirement{Name: wheelOf("cudnn", row.CUDA), Specifier: "==" + row.CuDNN + ".*"})
+			all = append(slices.Concat(all, toolkit(s.cuda())), recipes.Requirement{Name: wheelOf("cudnn", row.CUDA), Specifier: "==" + row.CuDNN + ".*"})
 		}
 	}
 	return all

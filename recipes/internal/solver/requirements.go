@@ -62,7 +62,7 @@ func (p *problem) cupyRequirements(s stack, fitting []stack) []recipes.Requireme
 	switch {
 	case s.wheelsBringCUDA():
 	case !p.baseServes(s):
-		all = append(all, toolkit(cuda))
+		all = append(all, toolkit(cuda)...)
 	// From CUDA 12.2 on, CuPy compiles its kernels against the toolkit's headers, which must match NVRTC.
 	case versions.Compare(cuda, "12.2") >= 0 && (p.given.Base == nil || !p.given.Base.Headers):
 		all = append(all, recipes.Requirement{Name: wheelOf("cuda-runtime", versions.Major(cuda)), Specifier: "==" + cuda + ".*"})
@@ -70,13 +70,13 @@ func (p *problem) cupyRequirements(s stack, fitting []stack) []recipes.Requireme
 	return all
 }
 
-// toolkit asks for the wheels of CUDA's libraries, all of one release. Left to itself, nvJitLink would be the newest.
-func toolkit(cuda string, more ...string) recipes.Requirement {
+// toolkit asks for the wheels of CUDA's libraries, all of one release. cuda-toolkit alone allows any later nvJitLink.
+func toolkit(cuda string, more ...string) []recipes.Requirement {
 	extras := append([]string{"cudart", "nvrtc", "cublas", "cufft", "curand", "cusolver", "cusparse"}, more...)
-	if versions.Major(cuda) != "11" {
-		extras = append(extras, "nvjitlink")
+	return []recipes.Requirement{
+		{Name: "cuda-toolkit", Extras: strings.Join(extras, ","), Specifier: "==" + cuda + ".*"},
+		{Name: wheelOf("nvjitlink", versions.Major(cuda)), Specifier: "==" + cuda + ".*", Constraint: true},
 	}
-	return recipes.Requirement{Name: "cuda-toolkit", Extras: strings.Join(extras, ","), Specifier: "==" + cuda + ".*"}
 }
 
 func (p *problem) tensorFlowRequirements(s stack, fitting []stack) []recipes.Requirement {
@@ -91,7 +91,7 @@ func (p *problem) tensorFlowRequirements(s stack, fitting []stack) []recipes.Req
 	}
 	if tf.NeedsTensorRT {
 		// The extra cannot be installed, so its libraries are asked for one by one.
-		return append(all, toolkit(tf.CUDA, "nvcc", "cupti"),
+		return append(slices.Concat(all, toolkit(tf.CUDA, "nvcc", "cupti")),
 			recipes.Requirement{Name: wheelOf("cudnn", s.major()), Specifier: tf.CuDNNPin},
 			recipes.Requirement{Name: wheelOf("nccl", s.major()), Specifier: tf.NCCLPin},
 			recipes.Requirement{Name: "numpy", Specifier: tf.NumPy, Constraint: true})
@@ -100,7 +100,7 @@ func (p *problem) tensorFlowRequirements(s stack, fitting []stack) []recipes.Req
 	// cuDNN is named so that a resolution without the extra can be told from one with it.
 	all = append(all, recipes.Requirement{Name: wheelOf("cudnn", s.major())})
 	if !tf.pinsExactly() && s.torch == nil {
-		all = append(all, toolkit(s.cuda(), "nvcc", "cupti"))
+		all = append(all, toolkit(s.cuda(), "nvcc", "cupti")...)
 	}
 	return all
 }

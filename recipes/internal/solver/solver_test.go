@@ -54,7 +54,7 @@ func TestWhatLockingIsTold(t *testing.T) {
 		{"torch: 2.40; cuda: 12.8", Given{Torch: "2.40.0", TorchCUDA: "13.4"}, []string{"does not fit"}},
 		{"tensorflow: 2.18", Given{}, []string{"tensorflow[and-cuda]>=2.18.0,<2.19 "}},
 		{"tensorflow: 2.14", Given{}, []string{"[tensorflow>=2.14.0,<2.15 cuda-toolkit[", "nvidia-cudnn-cu11==8.7.0.84"}},
-		{"tensorflow: 2.20; cuda: 12.6; targets: {gpus: V100}", Given{}, []string{"nvjitlink]==12.6.*", "nvidia-cudnn-cu12<9.11"}},
+		{"tensorflow: 2.20; cuda: 12.6; targets: {gpus: V100}", Given{}, []string{"nvidia-nvjitlink-cu12==12.6.*", "nvidia-cudnn-cu12<9.11"}},
 		{"pip: [models]", Given{TensorFlow: "2.15.0.post1"}, []string{"cuda12.2-", "-tf2.15.0-"}},
 		{"torch: 2.11", Given{TensorFlow: "2.20.0"}, []string{"cuda13.0-py3.12-torch2.11.0-nccl2.28.9-ubuntu"}},
 		{"cuda: 12.8; pip: [flax]", Given{Packages: []string{"flax", "jaxlib"}}, []string{"requires=[jax[cuda12] jax-cuda12-plugin]"}},
