@@ -80,3 +80,29 @@ func (l *locker) neverReleased(ctx context.Context, c compilation, err error) er
 	return fault.Usage("%s==%s %s; the nearest release is %s", name, pin[2], cause, near[0]).At(l.blame(name)).
 		WithFix("use %s==%s", name, strings.Join(near, ", or "+name+"=="))
 }
+
+// checkYanked refuses a new == on a release that its authors have withdrawn, which uv takes as pip does.
+// A hash, an === or another package's pin means that very release, and gets a note.
+func (l *locker) checkYanked(ctx context.Context, c compilation, releases []release) error {
+	for _, found := range releases {
+		pin := found.Name + "==" + found.Version
+		if kept := find(l.kept.Packages, named(found.Name)); found.Yanked == nil || l.noted[pin] || kept != nil && kept.Version == found.Version {
+			continue
+		}
+		cause := pin + " was yanked from the index" + progress.Printable(*found.Yanked)
+		pinned := slices.ContainsFunc(l.recipe.Requirements, func(r recipes.Requirement) bool {
+			return r.Name == found.Name && !r.Constraint && r.SHA256 == nil && strings.HasPrefix(r.Specifier, "==") && !strings.HasPrefix(r.Specifier, "===")
+		})
+		var near []string
+		if pinned {
+			near = c.neighbours(ctx, l.store, found.Name, found.Version)
+		}
+		if len(near) > 0 {
+			return fault.Usage("%s; the nearest release is %s", cause, near[0]).At(l.blame(found.Name)).
+				WithFix("use %s==%s; to take the yanked one all the same, write %[1]s===%[3]s", found.Name, near[0], found.Version)
+		}
+		l.noted[pin] = true
+		progress.Note(ctx, "warning: %s", cause)
+	}
+	return nil
+}

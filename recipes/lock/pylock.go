@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -23,6 +24,8 @@ type release struct {
 	Wheels  []file
 	Sdist   *file
 	Archive *file // a wheel that was required by its location
+	// Yanked is set, to the words " (reason: ...)" if there are any, when its authors have withdrawn it.
+	Yanked *string `toml:"-"`
 }
 
 type file struct {
@@ -34,7 +37,7 @@ type file struct {
 
 // releases runs uv, and reads the resolution.
 func (c compilation) releases(ctx context.Context, store *cache.Cache) ([]release, error) {
-	text, err := c.run(ctx, store, "pylock.toml")
+	text, warnings, err := c.run(ctx, store, "pylock.toml")
 	if err != nil {
 		return nil, err
 	}
@@ -43,6 +46,10 @@ func (c compilation) releases(ctx context.Context, store *cache.Cache) ([]releas
 		return nil, fmt.Errorf("cannot read uv's resolution: %w", err)
 	}
 	for i, r := range resolution.Packages {
+		if _, rest, found := strings.Cut(warnings, "`"+r.Name+"=="+r.Version+"` is yanked"); found {
+			reason, _, _ := strings.Cut(rest, "\n")
+			resolution.Packages[i].Yanked = new(strings.TrimSuffix(reason, "."))
+		}
 		if r.Archive != nil {
 			// uv's path may be relative to its output, which is gone.
 			r.Archive.URL, r.Archive.Path = cmp.Or(c.sources.wheels[r.Name], r.Archive.URL), ""
@@ -80,7 +87,7 @@ func (c compilation) versions(ctx context.Context, store *cache.Cache) map[strin
 
 // neighbours are the releases just above and below a version, the one that shares more of its numbers first.
 func (c compilation) neighbours(ctx context.Context, store *cache.Cache, name, version string) (near []string) {
-	for _, side := range [][2]string{{">=", "lowest-direct"}, {"<", "highest"}} {
+	for _, side := range [][2]string{{">", "lowest-direct"}, {"<", "highest"}} {
 		probe := compilation{sources: c.sources, target: c.target, flags: []string{"--resolution", side[1]}}
 		probe.requirements = []recipes.Requirement{{Name: name, Specifier: side[0] + version}}
 		found := probe.versions(ctx, store)[name]

@@ -8,15 +8,28 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
+	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/internal/rig"
 )
 
-func TestTheRealStackLocksOnARealDebian(t *testing.T) {
+func newWorldWithPyPI(t *testing.T) *world {
 	siteIndex := os.Getenv("UV_DEFAULT_INDEX")
 	w := newWorld(t)
 	t.Setenv("UV_DEFAULT_INDEX", siteIndex)
 	t.Setenv("UV_NO_CONFIG", "0")
 	t.Setenv("UV_HTTP_RETRIES", "3")
+	return w
+}
+
+func TestAYankedPinIsNamedWithTheNearestRelease(t *testing.T) {
+	w := newWorldWithPyPI(t)
+	w.refuse(custom+"pip: [psutil==5.9.5, nvidia-ml-py==11.515.0]", fault.ExitUsage, "recipe.yaml:2:22", "11.515.0 was yanked", "Not yet ready", "nearest release is 11.515.48")
+	w.want(pins(w.lock(custom+"pip: nvidia-ml-py===11.515.0")), "nvidia-ml-py=11.515.0")
+	w.want(pins(w.lock(custom+"pip: nvidia-ml-py==11.515.0")), "nvidia-ml-py=11.515.0")
+}
+
+func TestTheRealStackLocksOnARealDebian(t *testing.T) {
+	w := newWorldWithPyPI(t)
 	base, err := rig.Base(t.Context(), rig.BaseOptions{Python: true})
 	w.must(err)
 	tag, err := name.NewTag(strings.TrimPrefix(w.hub.URL, "http://") + "/" + picked)

@@ -88,6 +88,9 @@ func (r *resolution) round(ctx context.Context) (packages []recipes.Package, set
 	if err != nil {
 		return nil, false, err
 	}
+	if err := r.checkYanked(ctx, c, releases); err != nil {
+		return nil, false, err
+	}
 	if r.preferWheels(ctx, releases) || r.allowSources(r.holdingBack(ctx, c, releases)) {
 		return nil, false, nil
 	}

@@ -128,7 +128,7 @@ func TestAPasswordForGitStaysOutOfLockCloneAndMessages(t *testing.T) {
 	failure := w.refuse(recipe+"2", fault.ExitBuild, "v2")
 	w.want(pins(w.lock(recipe+"1")), "tool=1.0")
 	found, _ := exec.Command("grep", "-rl", "-e", "opensesame", "-e", "Y2k6b3BlbnNlc2FtZQ", w.options.CacheDir, w.path("recipe.lock")).Output()
-	w.want([]any{string(found), strings.Contains(failure.Error(), "opensesame")}, "[ false]")
+	w.want([]any{string(found), strings.Contains(failure, "opensesame")}, "[ false]")
 }
 
 func TestAKeptPinDoesNotMoveToALocalVersion(t *testing.T) {
@@ -142,9 +142,9 @@ func TestAKeptPinDoesNotMoveToALocalVersion(t *testing.T) {
 
 func TestAPinThatWasNeverReleasedIsNamedWithTheNearest(t *testing.T) {
 	w := newWorld(t)
-	w.publish(w.wheels, "nvidia-ml-py 11.510.69", "nvidia-ml-py 11.515.48", "nvidia-ml-py 11.515.75", "nvidia-ml-py 12.535.77")
-	w.refuse(custom+"pip: [nvidia-ml-py==11.515.0]", fault.ExitUsage, "recipe.yaml:2:7", "==11.515.0 was never released", "the nearest release is 11.515.48")
-	w.refuse(custom+"pip: [nvidia-ml-py==13]", fault.ExitUsage, "use nvidia-ml-py==12.535.77")
+	w.publish(w.wheels, "app 1.4.9", "app 1.5.48", "app 1.5.75", "app 2.0")
+	w.refuse(custom+"pip: [app==1.5.0]", fault.ExitUsage, "recipe.yaml:2:7", "app==1.5.0 was never released", "the nearest release is 1.5.48")
+	w.refuse(custom+"pip: [app==3]", fault.ExitUsage, "use app==2.0")
 }
 
 func TestARebuiltLocalWheelIsNotPassedOver(t *testing.T) {

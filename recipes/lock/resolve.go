@@ -141,7 +141,7 @@ func (l *locker) requireOwned(ctx context.Context, c *compilation) error {
 	}
 	trial := *c
 	trial.requirements, trial.flags = slices.Concat(c.requirements, owned), slices.Concat(c.flags, []string{"--annotation-style", "line", "--no-header"})
-	listing, err := trial.run(ctx, l.store, "requirements.txt")
+	listing, _, err := trial.run(ctx, l.store, "requirements.txt")
 	if err != nil {
 		return err
 	}

@@ -109,7 +109,7 @@ func TestCredentialsReachTheIndexAndNothingElse(t *testing.T) {
 	refused := w.refuse(custom+"pip: app>0\nindexes: '"+login("ci:wr0ng")+"'", fault.ExitBuild, "credentials")
 	server.Close()
 	unreachable := w.refuse(custom+"pip: app>0\nindexes: '"+login("wr0ng")+"'", fault.ExitBuild, "network")
-	if strings.Contains(refused.Error()+unreachable.Error(), "wr0ng") {
+	if strings.Contains(refused+unreachable, "wr0ng") {
 		t.Errorf("a credential is in %v or %v", refused, unreachable)
 	}
 }

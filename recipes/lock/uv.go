@@ -43,28 +43,29 @@ type uvError struct{ message string }
 
 func (e *uvError) Error() string { return e.message }
 
-var temporaryPlace = regexp.MustCompile(` in \S*imgsmith-uv-\S* at position \d+`)
+// noise is what a failure's message can do without: places in files that are gone, and warnings.
+var noise = regexp.MustCompile(` in \S*imgsmith-uv-\S* at position \d+|(?m)^warning: .*\n`)
 
-// run returns the text that uv writes to a file of that name, whose extension decides the format.
-func (c compilation) run(ctx context.Context, store *cache.Cache, output string) ([]byte, error) {
+// run returns the text that uv writes to a file of that name, whose extension decides the format, and uv's warnings.
+func (c compilation) run(ctx context.Context, store *cache.Cache, output string) (text []byte, warnings string, err error) {
 	uv, err := findUV(ctx, store, c.sources.site)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	// Credentials go through files in a private folder, since any user can read a command line.
 	dir, err := os.MkdirTemp("", "imgsmith-uv-")
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	defer os.RemoveAll(dir)
 	if err := c.writeInputs(dir); err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	in := func(name string) string { return filepath.Join(dir, name) }
 	command := exec.CommandContext(ctx, uv, append([]string{
 		"pip", "compile", in("requirements.in"), in("pyproject.toml"), "--constraints", in("constraints.txt"), "--output-file", in(output),
 		"--config-file", in("settings.toml"), "--overrides", in("overrides.txt"),
-		"--only-binary", ":all:", "--index-strategy", "first-index", "--quiet", "--color", "never",
+		"--only-binary", ":all:", "--index-strategy", "first-index", "--no-progress", "--color", "never",
 		"--python-version", c.target.python, "--python-platform", c.target.uvPlatform(),
 	}, c.flags...)...)
 	if len(c.excluded) > 0 { // an older uv on PATH, which lacks the flag, still serves other recipes
@@ -76,10 +77,11 @@ func (c compilation) run(ctx context.Context, store *cache.Cache, output string)
 	var messages bytes.Buffer
 	command.Env, command.Stderr = uvEnvironment(store), &messages
 	if err := command.Run(); err != nil {
-		message := temporaryPlace.ReplaceAllString(messages.String(), "")
-		return nil, cmp.Or[error](ctx.Err(), &uvError{c.sources.scrub(cmp.Or(strings.TrimSpace(message), err.Error()))})
+		message := noise.ReplaceAllString(messages.String(), "")
+		return nil, "", cmp.Or[error](ctx.Err(), &uvError{c.sources.scrub(cmp.Or(strings.TrimSpace(message), err.Error()))})
 	}
-	return os.ReadFile(in(output))
+	text, err = os.ReadFile(in(output))
+	return text, c.sources.scrub(messages.String()), err
 }
 
 // ownedVariables would change which index serves what. The first ones have been read into the site.

@@ -182,11 +182,11 @@ func (w *world) relock(text string) recipes.Image {
 	return w.lock(text)
 }
 
-func (w *world) refuse(text string, exit int, phrases ...string) error {
+func (w *world) refuse(text string, exit int, phrases ...string) (message string) {
 	w.Helper()
 	_, err := Ensure(w.Context(), w.recipe(text), w.options)
 	w.wantFault(err, exit, phrases...)
-	return err
+	return err.Error()
 }
 
 func (w *world) wantFault(err error, exit int, phrases ...string) {
