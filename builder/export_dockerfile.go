@@ -1,7 +1,6 @@
 package builder
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -120,7 +119,7 @@ func (s *exportedStage) ownFiles() {
 		s.line("WORKDIR %s", quoted(dir))
 	}
 	for _, entry := range s.lock.Copy {
-		s.line("COPY %s%s", owner, copyList(path.Clean(entry.From), destination(dir, entry.To)))
+		s.line("COPY %s%s", owner, copyList(path.Clean(entry.From), destination(dir, expandPath(s.lock, s.base, entry.To))))
 	}
 }
 
@@ -135,19 +134,15 @@ func (s *exportedStage) runSteps() {
 	if s.lock.SSH {
 		mounts += "--mount=type=ssh "
 	}
-	shell := []string{"/bin/sh", "-ec"}
-	if lookup(s.env, "USER") != "root" {
-		shell = append([]string{"env", "USER=root"}, shell...)
-	}
 	for _, command := range s.lock.Run {
-		s.line("RUN %s%s", mounts, jsonList(append(slices.Clone(shell), command)...))
+		s.line("RUN %s%s", mounts, jsonList("env", "USER=root", "DEBIAN_FRONTEND=noninteractive", "/bin/sh", "-ec", command))
 	}
 }
 
 func (s *exportedStage) setEnv(env []string) {
 	for _, entry := range env {
 		if key, value, _ := strings.Cut(entry, "="); !slices.Contains(s.env, entry) {
-			s.setting("ENV", key, key, value)
+			s.setting("ENV", "env", key, value)
 		}
 	}
 	s.env = env
@@ -160,7 +155,7 @@ func (s *exportedStage) finish() {
 	for _, key := range slices.Sorted(maps.Keys(config.Labels)) {
 		// imgsmith's own labels say that it built the image, and that the lock is inside.
 		if inherited, found := s.base.Labels[key]; (!found || inherited != config.Labels[key]) && !strings.HasPrefix(key, "imgsmith.") {
-			s.setting("LABEL", key, quoted(key), config.Labels[key])
+			s.setting("LABEL", "labels", key, config.Labels[key])
 		}
 	}
 	if config.User != "" {
@@ -174,12 +169,13 @@ func (s *exportedStage) finish() {
 	}
 }
 
-func (s *exportedStage) setting(instruction, name, key, value string) {
-	if strings.ContainsAny(value, "\r\n") {
-		s.problems = append(s.problems, fault.Usage("the value of %s has a line break, which a Dockerfile's %s cannot hold", name, instruction).
-			At(s.recipe.Where(cmp.Or(map[string]string{"LABEL": "labels"}[instruction], "env"))).WithFix("write it on one line, or copy a file"))
+// setting writes an ENV or a LABEL for a pair of the recipe's key.
+func (s *exportedStage) setting(instruction, key, name, value string) {
+	if strings.ContainsAny(value, "\r\n") || strings.Contains(name, "=") {
+		s.problems = append(s.problems, fault.Usage("%s has a line break in its value or = in its name, which a Dockerfile's %s cannot hold", name, instruction).
+			At(s.recipe.Where(key)).WithFix("remove that character, or copy a file that holds the text"))
 	}
-	s.line("%s %s=%s", instruction, key, quoted(value))
+	s.line("%s %s=%s", instruction, quoted(name), quoted(value))
 }
 
 // refuseCopiedSecrets is needed because a build leaves these files out by itself, and COPY would not.

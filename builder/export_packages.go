@@ -55,7 +55,7 @@ func (e *exporter) sourceStage(ctx context.Context, name string, p recipes.Packa
 	if err != nil {
 		return err
 	}
-	const build = "wheel --no-deps --no-build-isolation --wheel-dir " + builtWheels
+	const build = "wheel --no-deps --no-build-isolation --use-pep517 --wheel-dir " + builtWheels
 	if folder := p.Source.Path; folder != "" {
 		s.line("COPY %s", copyList(e.inContext(folder), "/source/"))
 		s.line("RUN %s", jsonList(append(strings.Fields(pipCommand+" "+build), path.Join("/source", p.Source.Subdirectory))...))

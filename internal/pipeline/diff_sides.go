@@ -73,7 +73,14 @@ func recipeSide(ctx context.Context, path string) (*side, error) {
 	if err != nil {
 		return nil, err
 	}
-	return lockSide(lock.Ensure(ctx, recipe, lock.Options{Locked: true}))
+	s, err := lockSide(recipes.ReadLock(recipes.LockPath(path)))
+	if err != nil {
+		return nil, err
+	}
+	if _, err := lock.Ensure(ctx, recipe, lock.Options{Locked: true}); err != nil {
+		return nil, fault.Usage("%s does not match the recipe", recipes.LockPath(path)).WithFix("run imgsmith lock %s, or name the lock itself", path)
+	}
+	return s, nil
 }
 
 func lockSide(locked *recipes.Lock, err error) (*side, error) {

@@ -64,7 +64,7 @@ func (d *draft) conda(s source) error {
 	}
 	d.repin(s.find("dependencies"), fromConda)
 	for _, name := range slices.Sorted(maps.Keys(file.Variables)) {
-		d.setEnv(s.find(name), name, strings.ReplaceAll(file.Variables[name], "$", `\$`))
+		d.setEnv(s.find(name), name, verbatim(file.Variables[name]))
 	}
 	for _, key := range slices.Sorted(maps.Keys(file.Other)) {
 		d.remark(Omitted, s.find(key), key, "a recipe has no such setting")

@@ -85,7 +85,7 @@ func (s *stage) shellOr(standard ...string) command {
 func (s *stage) close() {
 	s.settleProjects()
 	if s.workdir != "/" {
-		s.carry(s.at, "WORKDIR "+s.workdir, func(r *document) { r.Workdir = s.workdir })
+		s.carry(s.at, "WORKDIR "+s.workdir, func(r *document) { r.Workdir = verbatim(s.workdir) })
 	}
 	s.closeUser()
 	for _, step := range s.steps {

@@ -123,7 +123,7 @@ var (
 )
 
 func (s *stage) carryVariable(name, value string) {
-	value = markedName.ReplaceAllString(strings.ReplaceAll(value, "$", `\$`), "$${$1}")
+	value = markedName.ReplaceAllString(verbatim(value), "$${$1}")
 	switch {
 	case name == "VIRTUAL_ENV" || name == "UV_PROJECT_ENVIRONMENT" || strings.HasPrefix(name, "CONDA_") || strings.HasPrefix(value, "${CONDA_PREFIX}"):
 		s.remark(Unneeded, s.at, "the variable "+name, "the virtual environment is %s", recipes.VenvPath)

@@ -97,7 +97,7 @@ func (s *stage) prologue(st step, script string) (lines []string) {
 		case value == reference(name) && used:
 			s.addSecret(st.at, name, name)
 		case value == reference(name), inImage && final == value, strings.Contains(value, inheritedMark), name == "PATH", name == "LD_LIBRARY_PATH":
-		case used || compilerVariable.MatchString(name) || name == "DEBIAN_FRONTEND" && strings.Contains(script, "apt"):
+		case used || compilerVariable.MatchString(name):
 			lines = append(lines, "export "+name+"="+quote(value))
 		}
 	}

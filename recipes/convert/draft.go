@@ -141,6 +141,9 @@ func put(pairs *map[string]string, name, value string) {
 	(*pairs)[name] = value
 }
 
+// verbatim keeps a recipe from taking a dollar sign for a variable.
+func verbatim(text string) string { return strings.ReplaceAll(text, "$", `\$`) }
+
 func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
 
 func exists(path string) bool {
