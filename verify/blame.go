@@ -30,9 +30,11 @@ const (
 var (
 	wantsDriver = regexp.MustCompile(`(?i)lib(cuda|nvidia-[a-z]+|nvcuvid)\.so|NVIDIA driver|CUDA driver|Insufficient.?Driver|` +
 		`no CUDA.capable device|No CUDA GPUs|ERROR_NO_DEVICE|NVML.*(not.?found|not.?loaded)`)
-	gpuTaken     = regexp.MustCompile(`(?i)busy or unavailable|Devices?.?Unavailable`)
-	gpuBroken    = regexp.MustCompile(`(?i)uncorrectable (ECC|NVLink)|(ECC|NVLINK).?Uncorrectable|system not yet initialized`)
-	newerPTX     = regexp.MustCompile(`(?i)unsupported.?PTX|PTX was compiled with an unsupported toolchain`)
+	gpuTaken  = regexp.MustCompile(`(?i)busy or unavailable|Devices?.?Unavailable`)
+	gpuBroken = regexp.MustCompile(`(?i)uncorrectable (ECC|NVLink)|(ECC|NVLINK).?Uncorrectable|system not yet initialized`)
+	newerPTX  = regexp.MustCompile(`(?i)unsupported.?PTX|PTX was compiled with an unsupported toolchain`)
+	// ncclCause finds what torch puts after several lines that every error of NCCL has.
+	ncclCause    = regexp.MustCompile(`Last error:\n(.+)`)
 	notSupported = regexp.MustCompile(`(?i)not.?supported`)
 	noKernels    = regexp.MustCompile(`(?i)no kernel image|NO_BINARY_FOR_GPU|ARCH_MISMATCH|invalid value for --gpu-architecture`)
 )
@@ -54,6 +56,12 @@ func (s *subject) blame(failure *probes.Failure, fix string) outcome {
 	}
 	if failure.GPUFreeBytes != nil && outOfMemory.MatchString(failure.Message) {
 		return explainRefusal(failure)
+	}
+	if cause := ncclCause.FindStringSubmatch(failure.Message); cause != nil {
+		message = "NCCL: " + firstLine(cause[1])
+	}
+	if strings.Contains(message, "/dev/shm") {
+		fix = fixShm
 	}
 	if noKernels.MatchString(failure.Message) {
 		fix = "this build has no code for this GPU: name it under targets.gpus in the recipe, and lock again"

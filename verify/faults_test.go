@@ -164,6 +164,8 @@ var imageFaults = []struct {
 	{"nccl.transport", report.Fail, "requires this check", both(twoGPUs, sets(allReduceName, "transports", []string{"NET/Socket"}), asks(recipes.Verify{Require: []string{"nccl.transport"}}))},
 	{"nccl.transport", report.Skip, "offers one, but the recipe requires", asks(recipes.Verify{Require: []string{"nccl.transport"}})},
 	{"nccl.two-ranks", report.Fail, "rank 1 received", both(atFull, sets(twoRanksName, "received", [][][]int{{{3, 6, 9, 12}}, {{2, 4, 6, 8}}}))},
+	{"nccl.two-ranks", report.Fail, "(28)\nstart the container with --shm-size", both(atFull, raises(twoRanksName,
+		"DistBackendError: unhandled system error\nLast error:\nError while creating shared memory segment /dev/shm/nccl-7PShZu (size 34210176), error: No space left on device (28)"))},
 	{"nccl.two-ranks", report.Skip, "does not apply to this image at the level standard", asks(recipes.Verify{Require: []string{"nccl.two-ranks"}})},
 	{"nccl.bandwidth", report.Fail, "100.0 GB/s", both(twoGPUs, asks(recipes.Verify{NCCL: recipes.NCCLLimits{MinBusBandwidth: 101}}))},
 

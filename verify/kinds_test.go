@@ -1,6 +1,8 @@
 package verify
 
 import (
+	"encoding/json"
+	"os"
 	"testing"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
@@ -8,6 +10,19 @@ import (
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
+
+// failsAsInTheContainer takes a probe's failure from a real report.
+func failsAsInTheContainer(probe, name, id string) func(*replay) {
+	return func(r *replay) {
+		var real report.Report
+		var said map[string]struct{ Failure probes.Failure }
+		text, err := os.ReadFile("../testdata/gpu-host/" + name + ".json")
+		if err != nil || json.Unmarshal(text, &real) != nil || json.Unmarshal(expect(r.t, &real, id, report.Warn, "").Facts, &said) != nil {
+			r.t.Fatalf("cannot read %s in the report %s: %v", id, name, err)
+		}
+		r.breaks(probe, said[probe].Failure)
+	}
+}
 
 // TestKindsThatOnlyAGPUShows has a case for each. Its name says whether the fault was recorded on a GPU,
 // or constructed by altering a recording of a healthy stack.
@@ -29,8 +44,8 @@ func TestKindsThatOnlyAGPUShows(t *testing.T) {
 			"", "", "hangs with peer-to-peer"},
 		{"p2p-silent-corruption/constructed", "torch-cupy", both(twoGPUs, sets(copiesName, "copies/1/intact", false)), "", "", "from GPU 1 to GPU 0"},
 		{"allocator-setting-ignored/constructed", "expandable-segments", sets(fragmentationProbe.Name, "allocator", "native"), "memory.fragmentation", report.Warn, "ignores it"},
-		{"expandable-segments-ipc/constructed", "expandable-segments", raises(sharingName, "RuntimeError: pidfd_getfd: Operation not permitted"),
-			"memory.sharing", report.Warn, "unset PYTORCH_CUDA_ALLOC_CONF"},
+		{"expandable-segments-ipc/recorded", "expandable-segments", failsAsInTheContainer(sharingName, "expandable-segments", "memory.sharing"),
+			"memory.sharing", report.Warn, "pidfd_getfd: Operation not permitted\nin the processes that share tensors, unset PYTORCH_CUDA_ALLOC_CONF"},
 		{"vmm-unsupported/constructed", "expandable-segments", noVirtualMemory, "torch.matmul", report.Fail, "this GPU has no virtual memory calls"},
 		{"vmm-unsupported/constructed", "expandable-segments", noVirtualMemory, "memory.support", report.Fail, "remove it from PYTORCH_CUDA_ALLOC_CONF"},
 	} {
