@@ -71,4 +71,4 @@ facts:
 	go run ./recipes/internal/refresh recipes/facts
 
 facts-check: $(TOOLS)/bin/uv
-	go test -count=1 -tags large -parallel 4 ./recipes/internal/refresh
+	go test -count=1 -timeout 30m -tags large -parallel 4 ./recipes/internal/refresh

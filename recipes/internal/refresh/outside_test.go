@@ -68,7 +68,7 @@ func resolves(t *testing.T, inputs recipes.Inputs) {
 	}
 	tuple := solution.Tuple
 	uv := exec.CommandContext(t.Context(), "uv", "pip", "compile", "-", "--quiet", "--no-header", "--no-annotate", "--only-binary", ":all:",
-		"--no-binary", "lit", "--constraints", constraints, "--python-version", tuple.Python, "--python-platform", "x86_64-manylinux_2_31")
+		"--no-python-downloads", "--no-binary", "lit", "--constraints", constraints, "--python-version", tuple.Python, "--python-platform", "x86_64-manylinux_2_31")
 	uv.Stdin = strings.NewReader(lines[false])
 	output, err := uv.CombinedOutput()
 	if err != nil {
