@@ -53,3 +53,18 @@ func TestEntrypointAndCmdFollowADockerfile(t *testing.T) {
 		}
 	}
 }
+
+func TestKernelCachesAreWritableUnlessTheRecipeMovesThem(t *testing.T) {
+	lock := recipes.Image{Tuple: recipes.Tuple{CuPy: "13.6.0"}, Packages: []recipes.Package{{Name: "triton"}}}
+	lock.Env = map[string]string{"CUPY_CACHE_DIR": "/cache"}
+	env := imageConfig(lock, v1.Config{}, nil).Env
+	if triton, cupy := lookup(env, "TRITON_CACHE_DIR"), lookup(env, "CUPY_CACHE_DIR"); triton != "/tmp/triton-cache" || cupy != "/cache" {
+		t.Errorf("got %q and %q", triton, cupy)
+	}
+}
+
+func TestTheBasesTriggersAreNotInherited(t *testing.T) {
+	if triggers := imageConfig(recipes.Image{}, v1.Config{OnBuild: []string{"RUN false"}}, nil).OnBuild; triggers != nil {
+		t.Errorf("got %q", triggers)
+	}
+}

@@ -80,6 +80,7 @@ func (r projectReader) read(project *Project, where string) {
 	}
 	if project.Dynamic {
 		project.Fingerprint = r.fingerprint(project.Path, where, buildFiles...)
+		project.Virtual = table == nil && !r.packaged() // only groups
 	} else {
 		// Comments and the settings of other tools are no reason for a new lock.
 		project.Fingerprint = fmt.Sprint(r.file.BuildSystem, r.fingerprint(project.Path, where, "setup.py"))

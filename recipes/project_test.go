@@ -72,6 +72,9 @@ func TestAProjectsExtrasGroupsAndSources(t *testing.T) {
 	if got := fmt.Sprint(recipe.TorchVariant, recipe.Indexes, recipe.Project.Virtual); got != "cu126[{corp https://packages.example.com/simple [corp]} { default []}] true" {
 		t.Error(got)
 	}
+	if onlyGroups := mustLoad(t, "project: {groups: a}", "pyproject.toml", "dependency-groups.a = ['six']"); !onlyGroups.Project.Virtual || lines(onlyGroups)[0] != "six" {
+		t.Errorf("got %+v", onlyGroups.Inputs)
+	}
 	_, err := load(t, "project: {extras: [doc]}", "pyproject.toml", pyproject)
 	wantRefusal(t, err, "recipe.yaml:1:19", `no extra "doc"`, "did you mean docs?")
 	_, err = load(t, "project: .", "pyproject.toml", "[project]\nname = \n")

@@ -1,0 +1,18 @@
+package builder
+
+import (
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+func TestASecretIsFoundAcrossReads(t *testing.T) {
+	for text, want := range map[string]string{"some token-0123 text": "hub", "some token-012 3 text": ""} {
+		search := &secretSearch{secrets: map[string][]byte{"hub": []byte("token-0123")}}
+		must(io.Copy(search, iotest.OneByteReader(strings.NewReader(text))))
+		if search.found != want {
+			t.Errorf("in %q: found %q", text, search.found)
+		}
+	}
+}
