@@ -180,7 +180,7 @@ func expect(t *testing.T, text string, parts ...string) {
 }
 
 func TestPromtoolAcceptsTheMetrics(t *testing.T) {
-	for _, r := range []*report.Report{recorded("blessed"), recorded("refused"), constructed(), appended(hostile)} {
+	for _, r := range []*report.Report{recorded("full"), recorded("refused"), constructed(), appended(hostile)} {
 		promtool := exec.Command("promtool", "check", "metrics")
 		promtool.Stdin = strings.NewReader(format(Prometheus).of(r))
 		if said, err := promtool.CombinedOutput(); err != nil {
@@ -228,4 +228,8 @@ func TestALayerThatWasHeldUpHasNotPassed(t *testing.T) {
 			t.Errorf("with a check that is %s: %s", reason, got)
 		}
 	}
+}
+
+func TestARealFullReportHasEveryFigure(t *testing.T) {
+	expect(t, format(HTML).of(recorded("full")), `id="memory-map"`, `id="allocators"`, `id="nccl"`, `id="telemetry"`, "CuPy&#39;s pool", "<polyline")
 }
