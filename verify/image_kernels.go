@@ -18,7 +18,7 @@ const gpuCodeName = "image_kernels.code"
 var gpuCodeCheck = check{
 	id: "image.kernels", layer: "image", applies: standard(), needs: []string{imagePython},
 	means: "The machine code or PTX in each package covers `targets.gpus` and needs no newer driver than `targets.driver`. " +
-		"No extension of torch was built without its GPU code.",
+		"Each package can load some of its GPU code, and no extension of torch was built without any.",
 	remedy: "Use a build for that GPU, or build with `TORCH_CUDA_ARCH_LIST` and `FORCE_CUDA=1`.",
 	probes: func(s *subject) []probes.Request {
 		targets := s.promise.Targets
@@ -41,10 +41,11 @@ type gpuPackage struct {
 
 type gpuFile struct {
 	File string
-	// Linked marks a library that the package's modules always load.
-	Linked    bool
-	Code      []string // sm_90, sm_90a, sm_100f, or compute_90@8.7 for PTX of that version
-	CUDAMajor string   `json:"cuda_major"`
+	// Module marks what Python can import, and Linked a library that the package's modules always load.
+	Module, Linked bool
+	Missing        []string // libraries
+	Code           []string // sm_90, sm_90a, sm_100f, or compute_90@8.7 for PTX of that version
+	CUDAMajor      string   `json:"cuda_major"`
 }
 
 func judgeGPUCode(s *subject, packages []gpuPackage) outcome {
@@ -55,12 +56,24 @@ func judgeGPUCode(s *subject, packages []gpuPackage) outcome {
 			all.add(failIf(c.SaysSo || c.CUDASources, "%s: %s extends torch but holds no GPU code", p.Name, path.Base(c.File)).
 				withFix("build it on a devel base with FORCE_CUDA=1 and TORCH_CUDA_ARCH_LIST set, as no GPU is visible during a build"))
 		}
+		// Some packages hold a build for each CUDA, and choose one that loads.
+		held := p.Files
+		p.Files = slices.DeleteFunc(slices.Clone(held), func(file gpuFile) bool { return len(file.Missing) > 0 })
+		if len(p.Files) == 0 && len(held) > 0 {
+			missing := strings.Join(held[0].Missing, ", ")
+			all.add(failIf(slices.Contains(s.requested(), p.Name) && slices.ContainsFunc(held[0].Missing, cudaLibrary.MatchString),
+				"%s cannot load any of its GPU code: %s needs %s", p.Name, path.Base(held[0].File), missing).
+				withFix("install the build of %s for this image's CUDA, or what holds %s", p.Name, missing))
+		}
 		for _, gpu := range targets.GPUs {
 			all = append(all, p.gaps(gpu, targets.Driver)...)
 		}
+		tooNew := func(file gpuFile) bool {
+			return targets.Driver != "" && older(firstParts(cudaOfDriver(targets.Driver), 1), file.cudaMajor())
+		}
 		for _, file := range p.Files {
-			if major := file.cudaMajor(); targets.Driver != "" && older(firstParts(cudaOfDriver(targets.Driver), 1), major) {
-				all.add(fail("%s is built with CUDA %s, which driver %s cannot run", p.Name, major, targets.Driver).
+			if tooNew(file) && (file.Module || file.Linked || !slices.ContainsFunc(p.Files, func(other gpuFile) bool { return !tooNew(other) })) {
+				all.add(fail("%s is built with CUDA %s, which driver %s cannot run", p.Name, file.cudaMajor(), targets.Driver).
 					withFix("use a build of %s for an older CUDA, or raise targets.driver", p.Name))
 			}
 		}
@@ -72,7 +85,7 @@ func judgeGPUCode(s *subject, packages []gpuPackage) outcome {
 }
 
 // gaps fail a package that cannot use a GPU at all, and warn of one that can in part.
-// A file for single architectures is an extra, which the package uses only on those.
+// A library that it loads by choice, or a file for single architectures, is an extra for the GPUs that it fits.
 func (p gpuPackage) gaps(gpu recipes.TargetGPU, driver string) (found findings) {
 	usable := slices.ContainsFunc(p.Files, func(file gpuFile) bool {
 		runs, cuda := file.serves(gpu.Capability)
@@ -81,7 +94,8 @@ func (p gpuPackage) gaps(gpu recipes.TargetGPU, driver string) (found findings) 
 	for _, file := range p.Files {
 		name := p.Name + ": " + path.Base(file.File)
 		switch runs, cuda := file.serves(gpu.Capability); {
-		case !runs && !(usable && file.isSpecific()):
+		case usable && (file.isSpecific() || !file.Module && !file.Linked):
+		case !runs:
 			found.add(failIf(!usable || file.Linked, "%s has no code for %s (%s), only %s", name, gpu.Name, gpu.Capability, strings.Join(file.architectures(), " ")).
 				withFix("use a build of %s for %s, or build it with %s in TORCH_CUDA_ARCH_LIST", p.Name, gpu.Name, gpu.Capability))
 		case !compilesPTX(driver, cuda):

@@ -118,6 +118,26 @@ func TestWhichCodeServesAGPU(t *testing.T) {
 	}
 }
 
+func TestGPUCodeAgainstTheTargets(t *testing.T) {
+	ampere, volta := gpuFile{File: "a.so", Module: true, Code: []string{"sm_80"}}, gpuFile{File: "v.so", Module: true, Code: []string{"sm_70"}}
+	for _, test := range []struct {
+		files  []gpuFile
+		status report.Status
+		says   string
+	}{
+		{[]gpuFile{ampere, volta}, report.Warn, "v.so has no code for A100"},
+		{[]gpuFile{ampere, {File: "core.so", Linked: true, Code: volta.Code}}, report.Fail, "core.so has no code for A100"},
+		{[]gpuFile{ampere, {Module: true, Code: []string{"sm_90a"}}}, report.Pass, "covers 1 target"},
+		{[]gpuFile{{Code: ampere.Code, CUDAMajor: "13"}}, report.Fail, "CUDA 13, which driver 535 cannot run"},
+		{[]gpuFile{{Code: []string{"sm_80", "compute_80@9.0"}}}, report.Fail, "CUDA 13, which driver 535 cannot run"},
+	} {
+		r := promised(t, "torch-cupy")
+		r.options.Promise.Targets = recipes.Targets{Driver: "535", GPUs: []recipes.TargetGPU{{Name: "A100", Capability: "8.0"}}}
+		r.says(gpuCodeName, []object{{"name": "p", "files": test.files}})
+		expect(t, r.verify(), gpuCodeCheck.id, test.status, test.says)
+	}
+}
+
 func TestNVIDIARequire(t *testing.T) {
 	const require = "cuda>=12.8 brand=tesla,driver>=535,driver<536 brand=nvidia,driver>=550,driver<551"
 	for _, test := range []struct {

@@ -30,6 +30,10 @@ var (
 	forAmpere = kernel{80, 0}
 )
 
+func backEnd(cuda string) library {
+	return library{needs: []library{{name: "libcudart.so." + cuda}}}.with(forAmpere)
+}
+
 func stubOnThePath(d *draft) {
 	d.write(stubs+"/libcuda.so", libcuda.bytes())
 	d.link(stubs+"/libcuda.so.1", "libcuda.so")
@@ -204,6 +208,13 @@ var exhibits = []exhibit{
 			d.target("535", "H100", "9.0")
 		},
 		mend: func(d *draft) { d.installNative("fused", extension("").with(kernel{90, 0}, kernel{80, 87})) }},
+	{kind: "A package's GPU back end is for another CUDA, so it would use the CPU", check: "image.kernels", status: report.Fail,
+		cause: "infer cannot load any of its GPU code: libcuda_backend.so needs libcudart.so.13", fix: "the build of infer for this image's CUDA",
+		build: func(d *draft) { d.install("infer", files{"infer/libcuda_backend.so": backEnd("13").bytes()}) },
+		mend: func(d *draft) {
+			d.write(system+"libcudart.so.12", library{}.bytes())
+			d.install("infer", files{"infer/libcuda_backend.so": backEnd("12").bytes()})
+		}},
 
 	{kind: "CuPy has no NVRTC", check: "image.compilers", status: report.Fail,
 		cause: "no libnvrtc.so.12", fix: "put its folder on LD_LIBRARY_PATH",

@@ -139,7 +139,7 @@ func healthy(base v1.Image) *draft {
 	d.write(toolkit+"/libnccl.so.2", libnccl.bytes())
 	d.search(toolkit)
 
-	// An extension that counts on torch being loaded and on the driver, with an extra for one architecture.
+	// An extension that counts on torch being loaded and on the driver, and modules and plug-ins that are optional.
 	d.installNative("flash", extension("", libc10, libcuda).with(kernel{70, 78}), "torch")
 	d.install("backends", files{
 		"backends/__init__.py":             "from . import _C\ntry:\n    from .gl import _gl\nexcept ImportError:\n    pass",
@@ -150,6 +150,10 @@ func healthy(base v1.Image) *draft {
 		"backends/libscript.so":            "INPUT(libplugin.so)",
 		"backends/_C.cpython-38-x86_64.so": "for another Python",
 	}, `absent; sys_platform == "win32"`, `absent; python_version < "3.9"`, `absent; extra == "more"`, "triton @ file:///triton.whl")
+
+	// A build for each CUDA, of which the package chooses one.
+	d.write(system+"libcudart.so.12", library{}.bytes())
+	d.install("bits", files{"bits/lib12.so": backEnd("12").bytes(), "bits/lib13.so": backEnd("13").bytes(), "bits/libnew.so": library{}.with(kernel{100, 90}).bytes()})
 
 	// A patched file, whose hash is stale, and a file that two packages ship alike.
 	d.install("patched", files{"patched.py": "", "common.py": "same = True"})

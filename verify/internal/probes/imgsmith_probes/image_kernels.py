@@ -15,11 +15,11 @@ CPU_ONLY = re.compile(rb"(?:ot (?:compiled|built) with|(?:ompiled|uilt) without)
 
 
 def code(read_all: bool) -> list[dict[str, Any]]:
-    """Without targets to compare with, only the extensions of torch are read."""
+    """Without targets to compare with, only the extensions of torch and the packages that lack a library are read."""
     found: list[dict[str, Any]] = []
     for package in native.traced():
         extensions = [binary for binary in package.binaries if extends_torch(binary) and package.name != "torch"]
-        if not (read_all or extensions):
+        if not (read_all or extensions or any(missing(package, root) for root in package.roots())):
             continue
         system = [file for file in package.brings(package.modules) if not native.owner(file)]  # as conda lays them out
         files = [file for file in package.binaries + system if not NVIDIA.match(file.name)]
@@ -35,12 +35,18 @@ def extends_torch(binary: elf.Binary) -> bool:
     return any(name.startswith(("libtorch", "libc10")) for name in binary.needed)
 
 
+def missing(package: native.Package, file: elf.Binary) -> list[str]:
+    return [name for name in package.trace.closure(file)[1] if not native.DRIVER.match(name)]
+
+
 def describe(package: native.Package, file: elf.Binary) -> dict[str, Any]:
     runtime = re.search(r"libcudart[\w-]*\.so\.(\d+)", " ".join(file.needed))
     linked = {loader.real(each.path) for each in package.brings(package.modules)}
     return {
         "file": file.path,
         "linked": file not in package.modules and loader.real(file.path) in linked,
+        "module": file in package.modules,
+        "missing": missing(package, file),
         "code": fatbin.code(file),
         "cuda_major": runtime.group(1) if runtime else "",
     }
