@@ -109,31 +109,47 @@ func (f *frameworks) numpy() string {
 // Frameworks that fail one of the demands are left out, which spares listing them on every base.
 func (p *problem) stacks(demands []demand) []stack {
 	torches, cupys, tensorflows := p.torches(), p.cupys(), p.tensorflows()
-	var groups [][]stack
-	for bases := p.bases(); len(bases) > 0; {
-		release, count := bases[0].release, 1
-		for count < len(bases) && bases[count].release == release {
-			count++
+	basesOf := map[*release][]*base{}
+	var sets []*frameworks
+	for _, b := range p.bases() {
+		if basesOf[b.release] = append(basesOf[b.release], b); len(basesOf[b.release]) > 1 {
+			continue
 		}
-		for _, t := range p.buildsFor(torches, release.minor) {
+		for _, f := range combine(b.release, p.buildsFor(torches, b.release.minor), cupys, tensorflows) {
+			if !slices.ContainsFunc(demands, func(d demand) bool { return !d.onHost && !d.met(stack{frameworks: f, base: b}) }) {
+				sets = append(sets, f)
+			}
+		}
+	}
+	stacks := make([]stack, 0, 16*len(sets))
+	for _, f := range sets {
+		stacks = f.appendOn(stacks, basesOf[f.release])
+	}
+	return stacks
+}
+
+// combine lists the frameworks that break no rule. Most pairs fail early, so CuPy's many releases are tried last.
+func combine(release *release, torches []*torch, cupys []*cupy, tensorflows []*tensorflow) (sets []*frameworks) {
+	cupys = slices.DeleteFunc(slices.Clone(cupys), func(c *cupy) bool { return c != nil && !servedBy(c.CUDAMin, release.minor) })
+	var trial frameworks
+	for _, t := range torches {
+		for _, tf := range tensorflows {
+			if trial = (frameworks{release, t, nil, tf}); trial.brokenRule() != nil {
+				continue
+			}
 			for _, c := range cupys {
-				for _, tf := range tensorflows {
-					s := stack{frameworks: &frameworks{release, t, c, tf}, base: bases[0]}
-					if s.brokenRule() == nil && !slices.ContainsFunc(demands, func(d demand) bool { return !d.onHost && !d.met(s) }) {
-						groups = append(groups, s.on(bases[:count]))
-					}
+				if trial.cupy = c; trial.brokenRule() == nil {
+					sets = append(sets, new(trial))
 				}
 			}
 		}
-		bases = bases[count:]
 	}
-	return slices.Concat(groups...)
+	return sets
 }
 
-// on puts the frameworks on each of the bases, with each Python that suits both.
-func (f *frameworks) on(bases []*base) []stack {
+// appendOn puts the frameworks on each of the bases, with each Python that suits both.
+func (f *frameworks) appendOn(stacks []stack, bases []*base) []stack {
 	oldest, newest := f.pythons()
-	stacks := make([]stack, 0, 5*len(bases))
 	for _, python := range anyPython {
 		if !versions.Between(python, oldest, newest) {
 			continue
