@@ -99,7 +99,11 @@ func (p linkedPackage) weigh(problem linkProblem, importErrors string) report.St
 	switch {
 	case slices.ContainsFunc(slices.Concat(problem.Missing, problem.Symbols, []string{inPackages(problem.File)}), named),
 		noneLoads && problem.Imported,
-		problem.Missing == nil && (problem.Module || len(problem.Extends) > 0):
+		problem.Missing == nil && len(problem.Extends) > 0:
+		return report.Fail
+	case problem.Symbols != nil && !noneLoads && len(problem.ownLinks()) == 0:
+		return report.Pass // it names no library that could be the wrong one: it waits for a host, such as torch
+	case problem.Missing == nil && problem.Module:
 		return report.Fail
 	case noneLoads, problem.Versions != nil,
 		problem.Imported && !slices.ContainsFunc(problem.Missing, cudaLibrary.MatchString):
@@ -127,8 +131,11 @@ func (p linkProblem) explain(name string) (cause, fix string) {
 		return cause + ": it was built for another " + other,
 			fmt.Sprintf("install the build of %s for exactly this %s, its CUDA and its C++ ABI, or build it from source", name, other)
 	}
-	links := slices.DeleteFunc(slices.Clone(p.Links), systemRuntime.MatchString)
-	return cause, fmt.Sprintf("give %s the versions of %s that it was built with, or build it from source", name, cmp.Or(some(links), "Python and its libraries"))
+	return cause, fmt.Sprintf("give %s the versions of %s that it was built with, or build it from source", name, cmp.Or(some(p.ownLinks()), "Python and its libraries"))
+}
+
+func (p linkProblem) ownLinks() []string {
+	return slices.DeleteFunc(slices.Clone(p.Links), systemRuntime.MatchString)
 }
 
 var systemRuntime = regexp.MustCompile(`/(ld-linux[^/]*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))[-.][^/]*$`)

@@ -143,13 +143,19 @@ func healthy(base v1.Image) *draft {
 	d.installNative("flash", extension("", libc10, libcuda).with(kernel{70, 78}), "torch")
 	d.install("backends", files{
 		"backends/__init__.py":             "from . import _C\ntry:\n    from .gl import _gl\nexcept ImportError:\n    pass",
-		"backends/_C.so":                   extension("").bytes(),
+		"backends/_C.so":                   extension("", library{name: "libblas.so.3"}, library{name: "liblapack.so.3"}).bytes(),
+		"backends/_bridge.so":              library{module: "_bridge", calls: []string{"aoti_torch_device_type_cpu"}}.bytes(),
 		"backends/gl/_gl.so":               library{module: "_gl", needs: []library{libGL}, calls: libGL.defines}.bytes(),
 		"backends/with space/libplugin.so": library{needs: []library{libGL}}.bytes(),
 		"backends/libhook.so":              library{calls: []string{"supplied_by_its_host"}}.bytes(),
 		"backends/libscript.so":            "INPUT(libplugin.so)",
 		"backends/_C.cpython-38-x86_64.so": "for another Python",
 	}, `absent; sys_platform == "win32"`, `absent; python_version < "3.9"`, `absent; extra == "more"`, "triton @ file:///triton.whl")
+
+	// One library under two names, as conda lays out MKL.
+	d.write(system+"libmkl_rt.so.2", library{name: "libmkl_rt.so.2"}.bytes())
+	d.link(system+"libblas.so.3", "libmkl_rt.so.2")
+	d.link(system+"liblapack.so.3", "libmkl_rt.so.2")
 
 	// A build for each CUDA, of which the package chooses one.
 	d.write(system+"libcudart.so.12", library{}.bytes())

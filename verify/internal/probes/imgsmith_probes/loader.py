@@ -17,6 +17,7 @@ SYSTEM = (f"/lib/{platform.machine()}-linux-gnu", f"/usr/lib/{platform.machine()
 DEFAULT_FOLDERS = (*SYSTEM, "/lib", "/usr/lib")
 
 RESOLVED = re.compile(r"^\t(?:(\S+) => )?(.*/.*) \(0x[0-9a-f]+\)$", re.MULTILINE)
+NOT_FOUND = re.compile(r"^\t(\S+) => not found$", re.MULTILINE)
 NO_SYMBOL = re.compile(r"^(?:undefined symbol: ([^\s,]+)|symbol (\S+) version ).*\t\((.*)\)$", re.MULTILINE)
 NO_VERSION = re.compile(r"([^\s:]+): version `(\S+)' not found \(required by (.*)\)$", re.MULTILINE)
 REFUSED = re.compile(r"error while loading shared libraries: (.*)")
@@ -67,6 +68,7 @@ class Trace:
             binary = elf.read(os.path.realpath(path) if "/../" in path else path)
             self.loaded.setdefault(name or binary.soname, binary)
             self.loaded.setdefault(binary.name, binary)
+        self.not_found = set(NOT_FOUND.findall(output))
         self.symbols: dict[str, set[str]] = {}  # both by the real path of the file that wants them
         self.versions: dict[str, set[str]] = {}
         for name, versioned, path in NO_SYMBOL.findall(output):
@@ -75,14 +77,17 @@ class Trace:
             self.versions.setdefault(real(path), set()).add(f"{version} of {real(library)}")
 
     def closure(self, root: elf.Binary) -> tuple[list[elf.Binary], list[str]]:
-        """The files that one file brings in, itself first, and the names of those that were not found."""
+        """The files that one file brings in, itself first, and the names of those that were not found.
+
+        A name may be neither: the loader lists a file once, however many links lead to it.
+        """
         files, missing = [root], []
         for file in files:
             for name in file.needed:
                 found = self.loaded.get(os.path.basename(name))
                 if found and found not in files:
                     files.append(found)
-                elif not found and name not in missing:
+                elif not found and name in self.not_found and name not in missing:
                     missing.append(name)
         return files, missing
 
