@@ -64,7 +64,7 @@ func judgeNetwork(s *subject) outcome {
 		all.add(warn("NCCL_SOCKET_IFNAME=%s in %s names an interface that other clusters may lack", choice.value, choice.source).
 			withFix("remove the setting from the image, and give it at launch"))
 	}
-	if sign := wantsRDMA(settings); sign != "" && !(found.Verbs && found.Providers) {
+	if sign := wantsRDMA(settings); sign != "" && (!found.Verbs || !found.Providers) {
 		lacking := map[bool]string{false: "libibverbs", true: "provider for libibverbs"}[found.Verbs]
 		all.add(failIf(sign == "NCCL_NET", "%s asks for RDMA, but the image has no %s, so NCCL cannot use it", sign, lacking).
 			withFix("add libibverbs1 and ibverbs-providers under apt"))

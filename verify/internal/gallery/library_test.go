@@ -72,7 +72,7 @@ func (l library) code() string {
 			void *PyModuleDef_Init(void *); void *PyInit_%[1]s(void) { return PyModuleDef_Init(&def); }`, l.module)
 	}
 	if l.kernels != nil {
-		list := strings.ReplaceAll(strings.Trim(fmt.Sprint(fatBinary(l.kernels)), "[]"), " ", ",")
+		list := strings.ReplaceAll(strings.Trim(fmt.Sprintf("%d", fatBinary(l.kernels)), "[]"), " ", ",")
 		code += `__attribute__((section(".nv_fatbin"), aligned(8))) const unsigned char fat[] = {` + list + "};\n"
 	}
 	return code
