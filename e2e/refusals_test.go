@@ -108,8 +108,8 @@ func TestCtrlCLeavesNoContainerAndNoTag(t *testing.T) {
 		}
 	}
 	must(0, command.Process.Signal(os.Interrupt))
-	<-ended
+	err := <-ended
 	if left := containers(t, engine.Host); command.ProcessState.ExitCode() != 130 || len(left) > 0 || len(p.tags()) > 0 {
-		t.Errorf("exit %d, containers %v, tags %v\n%s", command.ProcessState.ExitCode(), left, p.tags(), &interrupted.stderr)
+		t.Errorf("%v; containers %v, tags %v\n%s", err, left, p.tags(), &interrupted.stderr)
 	}
 }
