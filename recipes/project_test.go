@@ -132,3 +132,18 @@ func TestAFileWhoseNameLooksLikeAWildcardIsCopiedAsItIs(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestOnlyCredentialsDoNotTellSourcesApart(t *testing.T) {
+	origin := func(source string) string { return recipes.Requirement{Source: source}.Origin() }
+	for pair, same := range map[[2]string]bool{
+		{"git+https://example.com/one@main", "git+https://example.com/two@main"}:                     false,
+		{"git+ssh://git@example.com/one@v1", "git+ssh://git@example.com/fork@v1"}:                    false,
+		{"https://example.com/archive.zip?sha=v1", "https://example.com/archive.zip?sha=v2"}:         false,
+		{"git+https://ci:old@example.com/one@main", "git+https://example.com/one@main"}:              true,
+		{"https://example.com/a.zip?sha=v1&token=old", "https://example.com/a.zip?token=new&sha=v1"}: true,
+	} {
+		if got := origin(pair[0]) == origin(pair[1]); got != same {
+			t.Errorf("%v: taken for one source: %v", pair, got)
+		}
+	}
+}

@@ -7,7 +7,10 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
+
+	"github.com/imgsmith/imgsmith/recipes/internal/login"
 )
 
 // DefaultIndex stands, as an Index's URL, for the user's own default index.
@@ -116,9 +119,13 @@ type Requirement struct {
 
 // Origin identifies the requirement's Source in a lock, without its address or credentials.
 func (r Requirement) Origin() string {
-	address, _, _ := strings.Cut(withoutCredentials(r.Source), "?")
+	address, query, _ := strings.Cut(login.Strip(r.Source), "?")
+	address += strings.Join(revision.FindAllString("&"+query, -1), "")
 	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(address+"#"+r.Subdirectory)))
 }
+
+// revision matches the parts of a query that choose an archive's content, as on GitLab. Others may be credentials.
+var revision = regexp.MustCompile(`&(?:sha|ref|rev|tag|at|version|path)=[^&]*`)
 
 // Dir is the folder that the recipe's paths are relative to.
 func (r *Recipe) Dir() string { return filepath.Dir(r.Path) }
