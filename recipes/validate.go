@@ -96,9 +96,16 @@ func (f form) optional(value string) error {
 	return f.check(value)
 }
 
-var userinfo = regexp.MustCompile(`://\S*@`)
+var (
+	userinfo = regexp.MustCompile(`://\S*@`)
+	// bareLogin starts an address whose scheme was forgotten.
+	bareLogin = regexp.MustCompile(`^[^\s/:]+:[^\s/]+@([\w.-]+(?::\d+)?(?:/|$))`)
+)
 
-func withoutCredentials(text string) string { return userinfo.ReplaceAllString(text, "://") }
+// withoutCredentials is for showing text that may be malformed, so it would rather remove too much.
+func withoutCredentials(text string) string {
+	return bareLogin.ReplaceAllString(userinfo.ReplaceAllString(text, "://"), "$1")
+}
 
 func (l *Lock) validate() error {
 	if l.Version < 1 || len(l.Images) == 0 {

@@ -7,21 +7,26 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/imgsmith/imgsmith/recipes/internal/login"
 )
 
 var (
-	userinfo       = regexp.MustCompile(`://[^\s"/]*@`)
 	query          = regexp.MustCompile(`(://[^\s?]*)\?[^\s)` + "`" + `]*`)
 	notInVariables = regexp.MustCompile(`[^A-Z0-9]`)
 )
 
-func withoutUserinfo(text string) string { return userinfo.ReplaceAllString(text, "://") }
+// minSecret is the length below which a variable's value, such as a port or a version, turns up in messages by chance.
+// A login or a query is removed whatever its length.
+const minSecret = 6
 
 // scrub removes every credential from a message.
 func (s *sources) scrub(message string) string {
-	message = query.ReplaceAllString(withoutUserinfo(message), "$1")
+	message = query.ReplaceAllString(login.Strip(message), "$1")
 	for _, secret := range s.secrets {
-		message = strings.ReplaceAll(message, secret, "****")
+		if len(secret) >= minSecret {
+			message = strings.ReplaceAll(message, secret, "****")
+		}
 	}
 	return message
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/internal/login"
 	"github.com/imgsmith/imgsmith/recipes/internal/solver"
 )
 
@@ -132,5 +133,5 @@ func digest(inputs recipes.Inputs) string {
 
 func canonical(value any) string {
 	text, _ := json.Marshal(value) // strings and booleans always encode
-	return withoutUserinfo(string(text))
+	return login.Strip(string(text))
 }

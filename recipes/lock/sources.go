@@ -3,6 +3,7 @@ package lock
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -120,6 +121,10 @@ func (s *sources) expand(recipe *recipes.Recipe, text, where string) (string, er
 			return "", fault.Usage("the variable %s is not set", name).At(where).WithFix("set it in imgsmith's environment")
 		}
 		s.secrets, text = append(s.secrets, value), strings.ReplaceAll(text, reference, value)
+	}
+	if _, err := url.Parse(text); err != nil && isURL(text) && strings.Contains(text, "@") {
+		return "", fault.Usage("an address with a login is not a URL").At(where).
+			WithFix("percent-encode odd characters in its password, also in a variable: / is %%2F, # is %%23 and ? is %%3F")
 	}
 	return absolute(recipe.Dir(), text), nil
 }

@@ -182,3 +182,31 @@ func TestUVIsFetchedWhenItIsNotOnPath(t *testing.T) {
 	w.must(err)
 	w.want([]any{strings.Fields(string(version))[1], filepath.Dir(program)}, "["+uvVersion+" "+store.Path("tools")+"]")
 }
+
+func TestAPasswordThatIsNotEncodedStaysOutOfMessages(t *testing.T) {
+	w := newWorld(t)
+	const address = "http://ci:ab/s3cret@127.0.0.1:1"
+	t.Setenv("TOKEN", "ab#s3cret")
+	var messages string
+	for _, recipe := range []string{
+		"pip: git+" + address + "/app.git", "pip: " + address + "/app-1.0-py3-none-any.whl",
+		"pip: app\nfind_links: " + address, "pip: app\nindexes: 'http://ci:${TOKEN}@127.0.0.1:1'",
+	} {
+		messages += w.refuse(custom+recipe, fault.ExitUsage, "percent-encode")
+	}
+	t.Setenv("UV_DEFAULT_INDEX", address)
+	messages += w.refuse(custom+"pip: app", fault.ExitBuild)
+	w.write("recipe.yaml", "indexes: ci:s3cret@example.com/simple")
+	_, err := recipes.Load(w.path("recipe.yaml"))
+	w.wantFault(err, fault.ExitUsage, "example.com/simple")
+	if messages += err.Error(); strings.Contains(messages, "s3cret") {
+		t.Errorf("the password is in %s", messages)
+	}
+}
+
+func TestAShortVariableDoesNotGarbleMessages(t *testing.T) {
+	w := newWorld(t)
+	w.publish(w.path("v1"), "app 1.0")
+	t.Setenv("RELEASE", "1")
+	w.refuse(custom+"pip: app==1.1\nindexes: []\nfind_links: v${RELEASE}", fault.ExitUsage, "the nearest release is 1.0")
+}
