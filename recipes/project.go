@@ -21,6 +21,7 @@ const maxProjectBytes = 32 << 20
 type pyproject struct {
 	Project *struct {
 		Name, Version         string
+		Python                string `toml:"requires-python"`
 		Dynamic, Dependencies []string
 		Optional              map[string][]string `toml:"optional-dependencies"`
 	}
@@ -77,6 +78,9 @@ func (r projectReader) read(project *Project, where string) {
 	project.Dynamic = table == nil || slices.Contains(table.Dynamic, "dependencies") || slices.Contains(table.Dynamic, "optional-dependencies")
 	if table != nil {
 		project.Name, project.Version = pypi.CanonPackageName(table.Name), table.Version
+		if project.Python = strings.ReplaceAll(table.Python, " ", ""); !validSpecifier(project.Python) {
+			r.fail(r.from.where, "requires-python %q is not a range of versions", table.Python).fix(`write it as in ">=3.10,<3.14"`)
+		}
 	}
 	if project.Dynamic {
 		project.Fingerprint = r.fingerprint(project.Path, where, buildFiles...)

@@ -64,7 +64,9 @@ type Project struct {
 	// Name and Version are empty where only the build backend can tell.
 	Name    string `json:"name,omitempty"`
 	Version string `json:"version,omitempty"`
-	// Dynamic is set when the same goes for its dependencies, so that they are not among the Requirements.
+	// Python is its requires-python.
+	Python string `json:"python,omitempty"`
+	// Dynamic is set when only the backend can tell its dependencies, so that they are not among the Requirements.
 	Dynamic bool `json:"dynamic,omitempty"`
 	// Virtual is set when it is only a list of dependencies, with nothing to install.
 	Virtual bool `json:"virtual,omitempty"`

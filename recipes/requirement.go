@@ -83,8 +83,10 @@ func (r *Requirement) setDependency(line string) bool {
 	}
 	r.Name, r.Extras, r.Marker = dependency.Name, dependency.Extras, dependency.Environment
 	r.Specifier = strings.ReplaceAll(dependency.Constraint, " ", "")
-	if r.Specifier != "" {
-		_, err = pep440.NewSpecifiers(r.Specifier)
-	}
-	return err == nil && packageForm.valid(r.Name) && hasExtras(r.Extras) && isSpecifier(r.Specifier)
+	return packageForm.valid(r.Name) && hasExtras(r.Extras) && validSpecifier(r.Specifier)
+}
+
+func validSpecifier(specifier string) bool {
+	_, err := pep440.NewSpecifiers(specifier)
+	return specifier == "" || err == nil && isSpecifier(specifier)
 }

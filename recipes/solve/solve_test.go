@@ -2,6 +2,7 @@ package solve_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -132,5 +133,36 @@ func BenchmarkSolve(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func TestAProjectsRequiresPythonHolds(t *testing.T) {
+	for _, c := range []struct{ required, recipe, want string }{
+		{">= 3.11", "torch: 2.1", `"python":"3.11"`},
+		{">=3.10.4,<3.11", "torch: 2.8", `"python":"3.10"`},
+		{"~=3.13.0", "torch: 2.8", `"python":"3.13"`},
+		{">=3.8", "torch: 2.8", `"python":"3.12"`},
+		{">=3.12", "python: 3.10", "use python: 3.12"},
+		{">=3.12", "torch: 2.1", "requires-python >=3.12 does not fit torch: 2.1"},
+		{"3.12", "torch: 2.8", "is not a range"},
+	} {
+		t.Chdir(t.TempDir())
+		for name, text := range map[string]string{
+			"recipe.yaml": c.recipe + "\nproject: .", "pyproject.toml": "[project]\nname = 'app'\nrequires-python = '" + c.required + "'",
+		} {
+			if err := os.WriteFile(name, []byte(text), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		var got []byte
+		recipe, err := recipes.Load("recipe.yaml")
+		if err == nil {
+			plan, conflict := solve.Solve(recipe)
+			got, _ = json.Marshal(plan)
+			err = conflict
+		}
+		if !strings.Contains(fmt.Sprint(string(got), err), c.want) {
+			t.Errorf("%v: got %s, %v", c, got, err)
+		}
 	}
 }

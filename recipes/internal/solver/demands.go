@@ -70,7 +70,7 @@ func (p *problem) demands() []demand {
 		p.torchKey(),
 		p.key("cupy", p.cupy, on("CuPy", cupyVersion, p.cupy.Allows, cupyPart)),
 		p.key("tensorflow", p.tensorflow, on("TensorFlow", tensorFlowVersion, p.tensorflow.Allows, tensorFlowPart)),
-		p.requirementDemands(), p.resolvedDemands(), p.cudaKey(), p.baseDemands(),
+		p.requirementDemands(), p.resolvedDemands(), p.cudaKey(), p.baseDemands(), p.projectDemands(),
 		p.key("python", p.python, on("Python", func(s stack) string { return s.python }, p.python.Allows).ofHost()),
 		p.companionDemands(), p.ncclDemands(), p.loaderDemands(), p.jaxDemands(), p.providerDemands(), p.targetDemands(),
 	)
@@ -99,4 +99,16 @@ func (p *problem) cudaKey() []demand {
 		return p.key("cuda", p.cuda, on("CUDA", func(s stack) string { return s.base.CUDA }, p.cuda.Allows, cudaPart).ofHost())
 	}
 	return p.key("cuda", p.cuda, on("CUDA", baseMinor, p.cuda.Allows, cudaPart))
+}
+
+// projectDemands hold Python to the project's requires-python. The patch release is not the solver's to choose, so any counts.
+func (p *problem) projectDemands() []demand {
+	required := p.recipe.Project.Python
+	if required == "" {
+		return nil
+	}
+	d := on("Python", func(s stack) string { return s.python }, func(minor string) bool { return versions.Overlap(required, "=="+minor+".*") })
+	d = d.stated(p.recipe.Where("project"), "the project's requires-python "+required, "").ofHost()
+	d.rewrite = func(s stack) string { return "a requires-python that allows " + s.python }
+	return []demand{d}
 }
