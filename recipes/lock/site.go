@@ -63,9 +63,26 @@ func readSite(recipeDir string) (*site, error) {
 		}
 	}
 	if s.main.URL == "" {
-		s.main.URL = cmp.Or(os.Getenv("PIP_INDEX_URL"), pipIndex(), pythonPackageIndex)
+		s.addPipSettings()
+	}
+	// PyPI as the extra index of a private one must not come first, where its packages would shadow the private ones.
+	if at := slices.IndexFunc(s.extras, func(extra index) bool { return strings.TrimRight(extra.URL, "/") == pythonPackageIndex }); at >= 0 {
+		public := s.extras[at]
+		s.main.Default = false
+		s.extras, s.main = append(slices.Delete(s.extras, at, at+1), s.main), public
 	}
 	return s, nil
+}
+
+// addPipSettings takes pip's extra indexes too: without them a private package would be looked for on PyPI.
+func (s *site) addPipSettings() {
+	s.main.URL = cmp.Or(pipSetting("index-url"), pythonPackageIndex)
+	for extra := range strings.FieldsSeq(pipSetting("extra-index-url")) {
+		// PyTorch's index has old copies of common packages, and is added for torch alone when it is needed.
+		if !strings.HasPrefix(extra, torchIndexRoot) {
+			s.extras = append(s.extras, index{URL: extra})
+		}
+	}
 }
 
 var nameAndURL = regexp.MustCompile(`^([\w.-]+)=(.*)`)
@@ -131,11 +148,12 @@ func (s *site) addUVFile(path string) error {
 	return nil
 }
 
-// pipIndex is the index-url of pip's settings files, of which a later one overrules an earlier one.
-func pipIndex() (address string) {
-	own := os.Getenv("PIP_CONFIG_FILE")
-	if own == os.DevNull {
-		return ""
+// pipSetting is the value in pip's variable, or else in its settings files, of which a later one overrules an earlier one.
+func pipSetting(key string) (value string) {
+	underscored := strings.ReplaceAll(key, "-", "_")
+	value, own := os.Getenv("PIP_"+strings.ToUpper(underscored)), os.Getenv("PIP_CONFIG_FILE")
+	if value != "" || own == os.DevNull {
+		return value
 	}
 	for _, path := range []string{"/etc/xdg/pip/pip.conf", "/etc/pip.conf", home(".pip", "pip.conf"), filepath.Join(configHome(), "pip", "pip.conf"), own} {
 		file, err := ini.LoadSources(ini.LoadOptions{AllowPythonMultilineValues: true, IgnoreInlineComment: true}, path)
@@ -143,8 +161,8 @@ func pipIndex() (address string) {
 			continue
 		}
 		for _, section := range []string{"global", "install"} {
-			address = cmp.Or(file.Section(section).Key("index-url").String(), file.Section(section).Key("index_url").String(), address)
+			value = cmp.Or(file.Section(section).Key(key).String(), file.Section(section).Key(underscored).String(), value)
 		}
 	}
-	return address
+	return value
 }

@@ -210,3 +210,22 @@ func TestAShortVariableDoesNotGarbleMessages(t *testing.T) {
 	t.Setenv("RELEASE", "1")
 	w.refuse(custom+"pip: app==1.1\nindexes: []\nfind_links: v${RELEASE}", fault.ExitUsage, "the nearest release is 1.0")
 }
+
+func TestASitesPrivateIndexIsNotShadowed(t *testing.T) {
+	w := newWorld(t)
+	dir, private := w.index()
+	w.publish(dir, "app 1.0 lib")
+	w.publish(w.wheels, "app 9.0", "lib 1.0")
+	w.write("pip.conf", "[global]\nindex-url = "+os.Getenv("UV_DEFAULT_INDEX")+"\nextra-index-url =\n  "+private)
+	t.Setenv("PIP_CONFIG_FILE", w.path("pip.conf"))
+	for _, variable := range []string{"UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"} {
+		t.Setenv(variable, "")
+	}
+	w.want(pins(w.lock(custom+"pip: app")), "app=1.0 lib=1.0")
+
+	t.Setenv("PIP_INDEX_URL", private)
+	t.Setenv("PIP_EXTRA_INDEX_URL", pythonPackageIndex+" "+torchIndexRoot+"/cu128")
+	site, err := readSite(w.dir)
+	w.must(err)
+	w.want([]any{len(site.extras), site.extras[0].URL, site.main.URL}, "[1 "+private+" "+pythonPackageIndex+"]")
+}
