@@ -191,3 +191,15 @@ base: {image: ubuntu}
 user: {name: app, uid: 1000}
 env: {PRICE: '\$5', LEVEL: info, PYTHONPATH: "/b:/a:${PYTHONPATH}", PATH: "/opt/venv/bin:/usr/bin:/bin"}`)
 }
+
+func TestOneCommandsIndexDoesNotReplaceTheDefaultForOthers(t *testing.T) {
+	const corp = "https://packages.example.com/simple"
+	for steps, indexes := range map[string]string{
+		"RUN pip install a -i " + corp + " && pip install b":            "[" + corp + ", default]",
+		"RUN pip install a\nRUN pip install b --index-url " + corp:      "[" + corp + ", default]",
+		"RUN pip install a -i " + corp + " && pip install b -i " + corp: "[" + corp + "]",
+		"ENV PIP_INDEX_URL=" + corp + "\nRUN pip install a b":           "[" + corp + "]",
+	} {
+		importDockerfile(t, "FROM example.com/base\n"+steps).is("base: {image: example.com/base}\npip: [a, b]\nindexes: " + indexes)
+	}
+}

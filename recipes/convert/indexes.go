@@ -65,6 +65,17 @@ func (d *draft) addIndex(at place, entry index, isMain bool) {
 	}
 }
 
+// noteScope follows a pip command, since an index that one names does not replace the default for the others.
+func (p *pipState) noteScope(earlierMain *index, arguments []argument, installed bool) {
+	namesIndex := slices.ContainsFunc(arguments, func(a argument) bool { return a.option == "--index-url" || a.option == "--default-index" })
+	switch {
+	case p.main != earlierMain:
+		p.mainIsOwn = true
+	case installed && !namesIndex && (p.main == nil || p.mainIsOwn):
+		p.needsDefault = true
+	}
+}
+
 // indexes puts the extra indexes first, as uv does, so that a public package cannot shadow a private one.
 func (p pipState) indexes() []index {
 	switch {
@@ -72,6 +83,8 @@ func (p pipState) indexes() []index {
 		return []index{}
 	case p.main == nil && p.extra == nil:
 		return nil
+	case p.mainIsOwn && p.needsDefault:
+		return append(slices.Clone(p.extra), *p.main, index{URL: recipes.DefaultIndex})
 	default:
 		return append(slices.Clone(p.extra), *cmp.Or(p.main, &index{URL: recipes.DefaultIndex}))
 	}

@@ -17,6 +17,8 @@ type pipState struct {
 	main    *index
 	extra   []index
 	noIndex bool
+	// mainIsOwn is set when main is one command's own, and needsDefault when another command does without it.
+	mainIsOwn, needsDefault bool
 	// cuda is the CUDA that a build of torch, or one of PyTorch's indexes, names.
 	cuda   string
 	cudaAt place

@@ -112,8 +112,9 @@ func (sh *interpreter) pipCommand(words []string, assignments []*syntax.Assign) 
 			sh.setBuildEnv(sh.at, assignment.Name.Value, value)
 		}
 	}
-	before := len(sh.pip.entries)
+	before, earlierMain := len(sh.pip.entries), sh.pip.main
 	sh.pipInstall(sh.at, arguments, find)
+	sh.pip.noteScope(earlierMain, arguments, len(sh.pip.entries) > before)
 	sh.repin(sh.at, before)
 	return true
 }
