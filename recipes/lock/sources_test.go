@@ -229,3 +229,17 @@ func TestASitesPrivateIndexIsNotShadowed(t *testing.T) {
 	w.must(err)
 	w.want([]any{len(site.extras), site.extras[0].URL, site.main.URL}, "[1 "+private+" "+pythonPackageIndex+"]")
 }
+
+func TestResolvingDownloadsNoPython(t *testing.T) {
+	w := newWorld(t)
+	w.publish(w.wheels, "app 1.0")
+	mirror := w.front(os.Getenv("UV_DEFAULT_INDEX"), func(_ http.ResponseWriter, request *http.Request) bool {
+		t.Errorf("uv asked for %s", request.URL)
+		return true
+	})
+	t.Setenv("UV_PYTHON_INSTALL_MIRROR", mirror.URL)
+	t.Setenv("UV_PYTHON_INSTALL_DIR", t.TempDir())
+	for _, python := range []string{"3.9", "3.13"} {
+		w.want(pins(w.lock(custom+"pip: app\npython: "+python)), "app=1.0")
+	}
+}

@@ -95,8 +95,13 @@ func uvEnvironment(store *cache.Cache) []string {
 		name, _, _ := strings.Cut(pair, "=")
 		return slices.Contains(ownedVariables, name)
 	})
+	defaults := []string{"UV_SYSTEM_CERTS=1", "UV_NO_WRAP=1", "UV_CACHE_DIR=" + store.Path("uv")}
+	// Any Python will do, but uv would download the image's version, and retry for most of a minute where it cannot.
+	if _, err := exec.LookPath("python3"); err == nil {
+		defaults = append(defaults, "UV_PYTHON_DOWNLOADS=never")
+	}
 	// Of two values for a variable the later counts, so the user's own overrule these.
-	return append([]string{"UV_SYSTEM_CERTS=1", "UV_NO_WRAP=1", "UV_CACHE_DIR=" + store.Path("uv")}, inherited...)
+	return append(defaults, inherited...)
 }
 
 func (c compilation) writeInputs(dir string) error {
