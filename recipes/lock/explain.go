@@ -41,6 +41,8 @@ func (l *locker) explain(err error, s stack) error {
 		return unresolvable.WithFix("a source package requires the one shown as ==%s by its address: add that requirement to pip yourself, as NAME @ URL", unlocated)
 	case says(buildRefused):
 		return unresolvable.WithFix("a wheel requires that source by its address: require the wheel's own source instead, and add both to pip")
+	case says("No solution found") && l.pinOfUVLock(message) != "":
+		return unresolvable.WithFix("the project's uv.lock pins %s: run uv lock, with --upgrade-package to move a pin; or loosen another version named above", l.pinOfUVLock(message))
 	case says("No solution found"):
 		return unresolvable.WithFix("correct the name, or loosen one of the versions named above")
 	case says("PEP 508", "pep508", "Couldn't parse requirement", "conflicting URLs", "conflicting indexes"):
@@ -50,6 +52,16 @@ func (l *locker) explain(err error, s stack) error {
 	default:
 		return fault.Build("uv: %s", message).WithFix(checkIndex)
 	}
+}
+
+// pinOfUVLock is a pin in the message that the user never wrote, if there is one.
+func (l *locker) pinOfUVLock(message string) string {
+	for _, r := range l.recipe.Requirements {
+		if r.Constraint && strings.HasSuffix(r.Where, "uv.lock:1:1") && strings.Contains(message, " "+r.Name+r.Specifier) {
+			return r.Name + r.Specifier
+		}
+	}
+	return ""
 }
 
 var noSuchVersion = regexp.MustCompile(`there is no version of ([\w.-]+)(?:\[[^\]]*\])?(?:\{[^}]*\})?==([\w.!+]*\w)[ ,]`)

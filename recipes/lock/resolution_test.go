@@ -232,3 +232,14 @@ func TestAProjectsPrivateIndexIsNotShadowed(t *testing.T) {
 tool.uv = {sources = {corp = {index = "own"}}, index = [{name = "own", url = %q}]}`, address))
 	w.want(pins(w.lock(custom+"project: .")), "corp=1.0 corp-core=1.0 lib=1.0")
 }
+
+func TestAUVLockThatIsBehindItsProjectIsNamed(t *testing.T) {
+	w := newWorld(t)
+	w.publish(w.wheels, "lib 1.0", "lib 2.0")
+	w.write("pyproject.toml", "[project]\nname = 'app'\nversion = '1'\ndependencies = ['lib>=2']")
+	w.write("uv.lock", `package = [
+  {name = "app", version = "1", source = {virtual = "."}, dependencies = [{name = "lib"}]},
+  {name = "lib", version = "1.0", source = {registry = "https://example.com/simple"}},
+]`)
+	w.refuse(custom+"project: .", fault.ExitUsage, "uv.lock pins lib==1.0: run uv lock")
+}
