@@ -78,7 +78,7 @@ func (r projectReader) read(project *Project, where string) {
 	project.Dynamic = table == nil || slices.Contains(table.Dynamic, "dependencies") || slices.Contains(table.Dynamic, "optional-dependencies")
 	if table != nil {
 		project.Name, project.Version = pypi.CanonPackageName(table.Name), table.Version
-		if project.Python = strings.ReplaceAll(table.Python, " ", ""); !validSpecifier(project.Python) {
+		if project.Python = strings.TrimSuffix(strings.ReplaceAll(table.Python, " ", ""), ","); !validSpecifier(project.Python) {
 			r.fail(r.from.where, "requires-python %q is not a range of versions", table.Python).fix(`write it as in ">=3.10,<3.14"`)
 		}
 	}

@@ -141,7 +141,7 @@ func TestAProjectsRequiresPythonHolds(t *testing.T) {
 		{">= 3.11", "torch: 2.1", `"python":"3.11"`},
 		{">=3.10.4,<3.11", "torch: 2.8", `"python":"3.10"`},
 		{"~=3.13.0", "torch: 2.8", `"python":"3.13"`},
-		{">=3.8", "torch: 2.8", `"python":"3.12"`},
+		{">=3.8,", "torch: 2.8", `"python":"3.12"`},
 		{">=3.12", "python: 3.10", "use python: 3.12"},
 		{">=3.12", "torch: 2.1", "requires-python >=3.12 does not fit torch: 2.1"},
 		{"3.12", "torch: 2.8", "is not a range"},
