@@ -107,6 +107,7 @@ func (s *stage) takesIndex(name, value string) bool {
 		"PIP_INDEX_URL": "--index-url", "UV_INDEX_URL": "--index-url", "UV_DEFAULT_INDEX": "--index-url",
 		"PIP_EXTRA_INDEX_URL": "--extra-index-url", "UV_EXTRA_INDEX_URL": "--extra-index-url",
 		"PIP_FIND_LINKS": "--find-links", "UV_TORCH_BACKEND": "--torch-backend",
+		"PIP_CONSTRAINT": "--constraint", "UV_CONSTRAINT": "--constraint",
 	}[name]
 	for word := range strings.FieldsSeq(value) {
 		if option != "" {

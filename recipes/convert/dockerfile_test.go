@@ -203,3 +203,10 @@ func TestOneCommandsIndexDoesNotReplaceTheDefaultForOthers(t *testing.T) {
 		importDockerfile(t, "FROM example.com/base\n"+steps).is("base: {image: example.com/base}\npip: [a, b]\nindexes: " + indexes)
 	}
 }
+
+func TestConstraintsFromTheEnvironmentAreNotLost(t *testing.T) {
+	const install = "ENV PIP_CONSTRAINT=/c.txt\nRUN pip install numpy"
+	files{"Dockerfile": "FROM example.com/base\nCOPY c.txt /\n" + install, "c.txt": "numpy<2"}.importing(t, "Dockerfile", Options{}).
+		is("{base: {image: example.com/base}, pip: [-c c.txt, numpy], copy: [{from: c.txt, to: /}]}")
+	importDockerfile(t, "FROM example.com/base\n"+install).remarks(Omitted, "--constraint /c.txt")
+}
