@@ -63,6 +63,7 @@ func TestPlans(t *testing.T) {
 		"pip: [cupy-cuda11x]":                    {"cuda11.8-py3.10-cupy13.6.0-ubuntu22.04-runtime"},
 		"torch: 2.9; pip: [nvidia-dali-cuda130]": {"cuda13.0-"},
 		`pip: ["torch==2.2.0;sys_platform=='darwin'", "torch==2.7.1;(os_name=='posix' and python_version>'3')"]`: {"torch2.7.1"},
+		`pip: ["torch==2.1.0;python_version<'3.11'", "torch==2.8.0;python_version>='3.11'"]`:                     {"several lines for torch"},
 		"cuda: 12.8.0; base: {cudnn: true}; suffix: x":                                                           {"12.8.0-cudnn-runtime-ubuntu24.04", `"cuda12.8-py3.12-ubuntu24.04-runtime-x"`},
 		"cuda: 11.8; base: {cudnn: true, flavor: devel}":                                                         {"11.8.0-cudnn8-devel-ubuntu22.04"},
 		"cuda: 13.2":                 {"13.2.1-base-ubuntu24.04", "lock checks that it exists"},

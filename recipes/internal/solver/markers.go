@@ -23,6 +23,17 @@ func applicable(all []recipes.Requirement) []recipes.Requirement {
 	return slices.DeleteFunc(kept, func(r recipes.Requirement) bool { return r.Marker != "" && marked[r.Name] > 1 })
 }
 
+// leftToMarkers names the frameworks whose lines applicable has dropped for that reason.
+func (p *problem) leftToMarkers() (names []string) {
+	for _, r := range p.recipe.Requirements {
+		framework := isTorch(r.Name) || IsCuPy(r.Name) || isTensorFlow(r.Name)
+		if framework && !r.Constraint && mayApply(r.Marker) && p.lines(r.Name) == nil && !slices.Contains(names, r.Name) {
+			names = append(names, r.Name)
+		}
+	}
+	return names
+}
+
 var (
 	platform = map[string]string{
 		"sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64", "os_name": "posix",

@@ -31,6 +31,9 @@ func (p *problem) notes(s stack, solution *Solution) []string {
 		tensorFlowNotes(&n, s)
 	}
 	p.packageNotes(&n, s)
+	for _, name := range p.leftToMarkers() {
+		n.add(true, "Markers choose among several lines for %s, so this plan leaves them out, and lock may choose another stack.", name)
+	}
 	if p.custom() {
 		n.add(true, "The base is your own, so lock reads its OS, Python, CUDA and driver requirement from the image.")
 		n.add(p.baseCompiles() && versions.Major(p.baseCUDA()) != p.running(s).major(),
