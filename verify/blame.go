@@ -30,6 +30,9 @@ const (
 var (
 	wantsDriver = regexp.MustCompile(`(?i)lib(cuda|nvidia-[a-z]+|nvcuvid)\.so|NVIDIA driver|CUDA driver|Insufficient.?Driver|` +
 		`no CUDA.capable device|No CUDA GPUs|ERROR_NO_DEVICE|NVML.*(not.?found|not.?loaded)`)
+	// oldDriver leaves out a driver library that is not found, which the image's settings or search path decide.
+	oldDriver = regexp.MustCompile(`(?i:driver.*(too old|insufficient)|Insufficient.?Driver|newer.?driver|not supported in the installed CUDA driver)|` +
+		`undefined symbol: (cu|nvml)[A-Z]`)
 	gpuTaken  = regexp.MustCompile(`(?i)busy or unavailable|Devices?.?Unavailable`)
 	gpuBroken = regexp.MustCompile(`(?i)uncorrectable (ECC|NVLink)|(ECC|NVLINK).?Uncorrectable|system not yet initialized`)
 	newerPTX  = regexp.MustCompile(`(?i)unsupported.?PTX|PTX was compiled with an unsupported toolchain`)
@@ -93,7 +96,7 @@ func (s *subject) hostFault(failure *probes.Failure) error {
 		return fault.Host("another process has taken the GPU (%s)", message).WithFix(freeTheGPU)
 	case gpuBroken.MatchString(failure.Message):
 		return fault.Host("the GPU is not in working order (%s)", message).WithFix(inspectGPU)
-	case s.driverPredatesCUDA() && wantsDriver.MatchString(failure.Message), newerPTX.MatchString(failure.Message):
+	case s.driverPredatesCUDA() && oldDriver.MatchString(failure.Message), newerPTX.MatchString(failure.Message):
 		return fault.Host("driver %s is too old for the image's CUDA %s (%s)", s.host().Driver, s.tuple().CUDA, message).WithFix(upgradeDriver)
 	}
 	return nil
