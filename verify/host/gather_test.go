@@ -50,6 +50,16 @@ func TestTheKernelsFilesAreRead(t *testing.T) {
 	}
 }
 
+func TestAMachineMadeFromAnImageIsNoContainer(t *testing.T) {
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	const disk = "32 2 254:0 / / rw,relatime - ext4 /dev/vda rw\n"
+	for mounts, want := range map[string]bool{disk: false, disk + "40 32 254:0 /containers/1/hosts /etc/hosts rw - ext4 /dev/vda rw\n": true, "": true} {
+		if got := readMachine(tree(map[string]string{".dockerenv": "", "proc/self/mountinfo": mounts})).Container; got != want {
+			t.Errorf("%q: got %t", mounts, got)
+		}
+	}
+}
+
 func TestTheToolkitsFilesAreRead(t *testing.T) {
 	t.Setenv("NVIDIA_CTK_CONFIG_FILE_PATH", "")
 	program(t, "nvidia-ctk", "echo NVIDIA Container Toolkit CLI version 1.17.8")

@@ -49,7 +49,7 @@ var (
 func readMachine(root fs.FS) machineFacts {
 	m := machineFacts{
 		Jetson:    exists(root, "/etc/nv_tegra_release") || strings.Contains(read(root, "/proc/device-tree/compatible"), "nvidia,tegra"),
-		Container: exists(root, "/.dockerenv") || exists(root, "/run/.containerenv") || os.Getenv("KUBERNETES_SERVICE_HOST") != "",
+		Container: inContainer(root),
 		Slurm:     os.Getenv("SLURM_JOB_ID") != "",
 		Module:    firstGroup(moduleVersion, read(root, "/proc/driver/nvidia/version")),
 		Devices:   slices.Concat(glob(root, "/dev/nvidia*"), glob(root, wslDevice), glob(root, tegraDevice)),
@@ -65,6 +65,15 @@ func readMachine(root fs.FS) machineFacts {
 		m.AvailableBytes = kib << 10
 	}
 	return m
+}
+
+var engineMount = regexp.MustCompile(`(?m)^(\S+ ){4}/etc/(hostname|hosts|resolv\.conf) `)
+
+// inContainer does not trust /.dockerenv alone: a virtual machine or a WSL distribution made by docker export keeps it.
+func inContainer(root fs.FS) bool {
+	mounts := read(root, "/proc/self/mountinfo")
+	docker := exists(root, "/.dockerenv") && (mounts == "" || engineMount.MatchString(mounts))
+	return docker || exists(root, "/run/.containerenv") || os.Getenv("KUBERNETES_SERVICE_HOST") != ""
 }
 
 func readPCI(root fs.FS) (cards []string, switches int) {
