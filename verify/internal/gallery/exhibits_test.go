@@ -80,6 +80,15 @@ var exhibits = []exhibit{
 			d.installNative("flash", extension("", otherC10).with(forAmpere), "torch")
 		},
 		mend: func(d *draft) { d.installNative("flash", extension("", libc10).with(forAmpere), "torch") }},
+	{kind: "The same in an editable install", check: "image.libraries", status: report.Fail,
+		cause: "local: _C.so needs the symbol _ZN3c105Error", fix: "build of local for exactly this torch",
+		build: func(d *draft) {
+			d.installTorch()
+			d.installEditable("local")
+			d.write("/src/local/__init__.py", "")
+			d.write("/src/local/_C.so", extension("", otherC10).with(libtorch.kernels...).bytes())
+		},
+		mend: func(d *draft) { d.write("/src/local/_C.so", extension("", libc10).with(libtorch.kernels...).bytes()) }},
 	{kind: "A wheel that needs a newer glibc than the base has", check: "image.libraries", status: report.Fail,
 		cause: "needs version GLIBC_2.99 of", fix: "build llama on this base",
 		build: func(d *draft) { d.installNative("llama", extension("", newGlibc)) },
@@ -184,6 +193,9 @@ var exhibits = []exhibit{
 			d.chmod(site+"private-1.0.dist-info/METADATA", 0o600)
 		},
 		mend: func(d *draft) { d.chmod(site+"private-1.0.dist-info/METADATA", 0o644) }},
+	{kind: "The source of an editable install was left in another stage", check: "image.imports", status: report.Fail,
+		cause: "project: ModuleNotFoundError: No module named 'project'", fix: "a missing module",
+		build: func(d *draft) { d.installEditable("project") }, mend: func(d *draft) { d.write("/src/project/__init__.py", "") }},
 
 	{kind: "An extension was built without its GPU code", check: "image.kernels", status: report.Fail,
 		cause: "detect: _C.so extends torch but holds no GPU code", fix: "FORCE_CUDA=1",

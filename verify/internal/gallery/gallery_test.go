@@ -161,6 +161,13 @@ func healthy(base v1.Image) *draft {
 	d.write(system+"libcudart.so.12", library{}.bytes())
 	d.install("bits", files{"bits/lib12.so": backEnd("12").bytes(), "bits/lib13.so": backEnd("13").bytes(), "bits/libnew.so": library{}.with(kernel{100, 90}).bytes()})
 
+	// What pip install leaves in a source tree that is on PYTHONPATH.
+	d.env["PYTHONPATH"] = "/app/src"
+	d.write("/app/src/service/__init__.py", "")
+	d.write("/app/src/my_app.egg-info/PKG-INFO", "Name: my-app\nVersion: 1.0\n")
+	d.write("/app/src/my_app.egg-info/SOURCES.txt", "src/service/__init__.py\n")
+	d.write("/app/src/my_app.egg-info/top_level.txt", "service\n")
+
 	// A patched file, whose hash is stale, and a file that two packages ship alike.
 	d.install("patched", files{"patched.py": "", "common.py": "same = True"})
 	d.install("twin", files{"twin.py": "", "common.py": "same = True"})

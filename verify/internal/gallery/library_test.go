@@ -142,6 +142,18 @@ func (d *draft) installNative(name string, module library, requires ...string) {
 	d.install(name, files{name + "/__init__.py": "", name + "/ops.py": "from . import _C", name + "/_C.so": module.bytes()}, requires...)
 }
 
+// installEditable does as pip install -e does: an import hook leads to the package in /src.
+func (d *draft) installEditable(name string) {
+	info := name + "-1.0.dist-info/"
+	d.install(name, files{
+		name + ".pth": "import _find_" + name, info + "top_level.txt": name, info + "direct_url.json": `{"dir_info": {"editable": true}}`,
+		"_find_" + name + ".py": fmt.Sprintf(`import sys, importlib.machinery as m
+class Finder:
+    def find_spec(name, *_): return m.PathFinder.find_spec(name, ["/src"]) if name == %q else None
+sys.meta_path.append(Finder)`, name),
+	})
+}
+
 func (d *draft) installCuPy() {
 	d.install("cupy_cuda12x", files{"cupy/__init__.py": ""})
 	d.write(system+libnvrtc.name, libnvrtc.bytes())

@@ -7,6 +7,7 @@ import csv
 import functools
 import glob
 import importlib
+import importlib.util
 import os
 import platform
 import re
@@ -133,6 +134,17 @@ def imports(package: str) -> dict[str, Any]:
 
 def modules(package: str, distribution: metadata.Distribution) -> list[str]:
     """What a user of the package imports: the module of its name, or else all its public ones."""
+    if is_editable(distribution):
+        names = editable_modules(package, distribution)
+    elif record(distribution):
+        names = listed_modules(distribution)
+    else:  # an egg's list is of the source tree, where the modules may be under src/
+        names = top_level(distribution) or listed_modules(distribution)
+    own = [name for name in names if normal(name) == package]
+    return own or sorted(name for name in names if name[0] != "_" and NOT_MODULES.isdisjoint(name.split(".")))
+
+
+def listed_modules(distribution: metadata.Distribution) -> set[str]:
     names = set()
     files = {file.as_posix() for file in distribution.files or ()}
     for file in files:
@@ -141,7 +153,28 @@ def modules(package: str, distribution: metadata.Distribution) -> list[str]:
             names.add(found.group(1).replace("/", "."))
     # Keep the outermost. Those with a dot are in a namespace, as google.protobuf is.
     names = {name for name in names if not any(name[: dot.start()] in names for dot in re.finditer(r"\.", name))}
-    names = {name for name in names if "." not in name or name.replace(".", "/") + "/__init__.py" in files}
-    names = names or set((distribution.read_text("top_level.txt") or "").split() if not files else ())
-    own = [name for name in names if normal(name) == package]
-    return own or sorted(name for name in names if name[0] != "_" and NOT_MODULES.isdisjoint(name.split(".")))
+    return {name for name in names if "." not in name or name.replace(".", "/") + "/__init__.py" in files}
+
+
+def top_level(distribution: metadata.Distribution) -> set[str]:
+    return set(filter(str.isidentifier, (distribution.read_text("top_level.txt") or "").split()))
+
+
+def is_editable(distribution: metadata.Distribution) -> bool:
+    return bool(re.search(r'"editable":\s*true', distribution.read_text("direct_url.json") or ""))
+
+
+def editable_modules(package: str, distribution: metadata.Distribution) -> set[str]:
+    """Its record holds only a pointer to the source, and only setuptools names the modules there."""
+    return top_level(distribution) or set(filter(importlib.util.find_spec, [package.replace("-", "_")]))
+
+
+def editable_folders() -> dict[str, str]:
+    """The package whose source each folder is. An import hook may lead there, and nothing on sys.path."""
+    found = {}
+    for package, distribution in installed().items():
+        for name in editable_modules(package, distribution) if is_editable(distribution) else ():
+            spec = importlib.util.find_spec(name)
+            if spec and spec.origin:  # a namespace is shared with other packages
+                found.update(dict.fromkeys(spec.submodule_search_locations or (), package))
+    return found

@@ -85,11 +85,14 @@ def packages() -> dict[str, Package]:
         if ".so" in path
     }
     standard = os.path.dirname(os.__file__)
-    found: dict[str, Package] = {}
+    held = {path: name for top, name in environment.editable_folders().items() for path in shared_files(top)}
     for top in dict.fromkeys(map(os.path.abspath, sys.path)):
         for path in () if top in (standard, standard + "/lib-dynload") else shared_files(top):
             name = owners.get(path) or environment.normal(re.split("[/.]", path[len(top) :].lstrip("/."))[0])
-            found.setdefault(name, Package(name)).add(elf.read(path))
+            held.setdefault(path, name)
+    found: dict[str, Package] = {}
+    for path, name in held.items():
+        found.setdefault(name, Package(name)).add(elf.read(path))
     return {name: package for name, package in sorted(found.items()) if package.binaries}
 
 
