@@ -133,6 +133,7 @@ var imageFaults = []struct {
 	{"torch.backward", report.Fail, "wrong float32", sets(backwardProbe.Name, "errors/0/error", 0.05)},
 	{"torch.backward", report.Error, "timeout", ends(backwardProbe.Name, probes.Timeout)},
 	{"cudnn.version", report.Fail, "cuDNN 9.1.0 is loaded from /opt/venv", sets(libraryName("cudnn"), "version", "9.1.0")},
+	{"cudnn.version", report.Fail, "compiled against cuDNN 9.20.0, but loads 9.19.0", sets(libraryName("cudnn"), "built_for", "9.20.0")},
 	{"cudnn.convolution", report.Fail, "wrong float32", sets(convolutionProbe.Name, "errors/0/error", 1)},
 	{"cudnn.convolution", report.Fail, "does not use cuDNN", sets(convolutionProbe.Name, "cudnn_used", false)},
 	{"cupy.import", report.Fail, "CuPy 13.6.0 is loaded", sets(cupyBuildProbe.Name, "version", "13.6.0")},

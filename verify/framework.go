@@ -57,7 +57,7 @@ var frameworkChecks = []check{
 		remedy: "Use the libraries that torch pins."},
 	{id: "cudnn.version", layer: "framework", applies: standard((*subject).hasTorch), needs: []string{imagePython, torchBuild}, fix: fixTorch,
 		probes: libraryProbes("cudnn"), judge: on(libraryName("cudnn"), judgeCuDNNVersion),
-		means:  "The cuDNN that torch has mapped reports the promised version.",
+		means:  "The cuDNN that torch has mapped is the promised one, and no older than torch was compiled for.",
 		remedy: "Take the other copy off `LD_LIBRARY_PATH`."},
 	{id: "cudnn.convolution", layer: "framework", applies: standard((*subject).hasTorch), gpu: true, essential: true, needs: torchOnGPU, fix: fixTorch,
 		probes: always(convolutionProbe), judge: on(convolutionProbe.Name, judgeConvolution),
@@ -113,6 +113,12 @@ func judgeCuPyBuild(s *subject, found buildFacts) outcome {
 }
 
 func judgeCuDNNVersion(s *subject, found libraryFacts) outcome {
+	// This is the rule by which torch refuses a cuDNN, which it does only at its first use.
+	loaded, built := firstParts(found.Version, 2), firstParts(found.BuiltFor, 2)
+	if loaded != "" && built != "" && (firstParts(loaded, 1) != firstParts(built, 1) || older(loaded, built)) {
+		return fail("torch was compiled against cuDNN %s, but loads %s from %s", found.BuiltFor, found.Version, found.Path).
+			withFix("install cuDNN %s, and take any other copy off LD_LIBRARY_PATH", found.BuiltFor)
+	}
 	return found.against("cuDNN", firstParts(s.promise.Tuple.CuDNN, 3))
 }
 

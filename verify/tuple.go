@@ -37,7 +37,11 @@ func libraryProbes(library string) func(*subject) []probes.Request {
 	return func(s *subject) []probes.Request { return []probes.Request{s.libraryProbe(library)} }
 }
 
-type libraryFacts struct{ Path, Version string }
+type libraryFacts struct {
+	Path, Version string
+	// BuiltFor is the cuDNN that torch was compiled against.
+	BuiltFor string `json:"built_for"`
+}
 
 func (l libraryFacts) against(name, promised string) outcome {
 	source := cmp.Or(l.Path, "torch's own files")

@@ -253,3 +253,11 @@ func TestPreflight(t *testing.T) {
 		}
 	}
 }
+
+func TestALaterCuDNNServesTorch(t *testing.T) {
+	for _, built := range []string{"9.8.0", "9.19.1"} {
+		r := promised(t, "torch-cupy")
+		r.set(libraryName("cudnn"), "built_for", built)
+		expect(t, r.verify(), "cudnn.version", report.Pass, "9.19.0")
+	}
+}

@@ -62,7 +62,8 @@ def version(name: str, torch: bool) -> dict[str, Any]:
         from . import pytorch
 
         path = mapped("lib" + name)
-        return {"path": path, "version": (path and READERS[name](path)) or pytorch.linked_in(name)}
+        facts = {"path": path, "version": (path and READERS[name](path)) or pytorch.linked_in(name)}
+        return {**facts, "built_for": pytorch.cudnn_built_for()} if name == "cudnn" else facts
     path = locate("lib" + name)
     found = path and READERS[name](path)
     if name == "cudart" and not found:

@@ -27,6 +27,11 @@ def linked_in(library: str) -> str:
     return str(torch.version.cuda)
 
 
+def cudnn_built_for() -> str:
+    cudnn = getattr(getattr(torch, "_C", None), "_cudnn", None)
+    return ".".join(map(str, cudnn.getCompileVersion())) if cudnn else ""
+
+
 def inputs(*shapes: tuple[int, ...]) -> list[Any]:
     """Eighths from -4 to 4, which every type holds exactly, so only the arithmetic can differ."""
     generator = torch.Generator().manual_seed(1)
