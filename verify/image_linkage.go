@@ -36,6 +36,7 @@ type linkageFacts struct {
 type linkedPackage struct {
 	Name     string
 	Modules  int
+	Roots    int // the files that Python code may load, modules included
 	Problems []linkProblem
 	Driver   []string // the driver's libraries that it links to
 }
@@ -99,6 +100,7 @@ func (p linkedPackage) weigh(problem linkProblem, importErrors string) report.St
 	switch {
 	case slices.ContainsFunc(slices.Concat(problem.Missing, problem.Symbols, []string{inPackages(problem.File)}), named),
 		noneLoads && problem.Imported,
+		problem.Versions != nil && len(p.Problems) == p.Roots,
 		problem.Missing == nil && len(problem.Extends) > 0:
 		return report.Fail
 	case problem.Symbols != nil && !noneLoads && len(problem.ownLinks()) == 0:

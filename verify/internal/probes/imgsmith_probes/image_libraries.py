@@ -31,6 +31,7 @@ def describe(package: native.Package) -> dict[str, Any]:
     return {
         "name": package.name,
         "modules": len(package.modules),
+        "roots": len(package.roots()),
         "problems": problems,
         "driver": sorted(filter(native.DRIVER.match, needed)),
     }
@@ -45,6 +46,8 @@ def problem(package: native.Package, root: elf.Binary) -> dict[str, Any]:
         facts["damage"] = root.damage or trace.refusal
     elif not all(map(native.DRIVER.match, absent)):
         facts["missing"] = [name for name in absent if not native.DRIVER.match(name)]
+    elif trace.died and kills_loader(package, root):
+        facts["damage"] = "the loader crashes on it"
     else:
         facts = unbound(trace, files)
     if not facts:
@@ -54,6 +57,12 @@ def problem(package: native.Package, root: elf.Binary) -> dict[str, Any]:
     module = root in package.modules
     imported = module and imported_unguarded(package.name, root.name.partition(".")[0])
     return {**facts, "file": root.path, "module": module, "extends": sorted(lenders), "imported": imported}
+
+
+def kills_loader(package: native.Package, root: elf.Binary) -> bool:
+    """Only where nothing is missing, as the loader may stumble over an absent library when it traces."""
+    alone = loader.Trace([*package.context, root.path], bind=True)
+    return alone.died and not alone.not_found
 
 
 def unbound(trace: loader.Trace, files: list[elf.Binary]) -> dict[str, Any]:

@@ -21,6 +21,7 @@ NOT_FOUND = re.compile(r"^\t(\S+) => not found$", re.MULTILINE)
 NO_SYMBOL = re.compile(r"^(?:undefined symbol: ([^\s,]+)|symbol (\S+) version ).*\t\((.*)\)$", re.MULTILINE)
 NO_VERSION = re.compile(r"([^\s:]+): version `(\S+)' not found \(required by (.*)\)$", re.MULTILINE)
 REFUSED = re.compile(r"error while loading shared libraries: (.*)")
+DIED = re.compile(r"Inconsistency detected by ld\.so|^ended by signal", re.MULTILINE)
 
 
 def python() -> elf.Binary:
@@ -63,6 +64,7 @@ class Trace:
         output = run_loader(files, bind)
         refused = REFUSED.search(output)
         self.refusal = refused.group(1) if refused else ""
+        self.died = bool(DIED.search(output))
         self.loaded: dict[str, elf.Binary] = {}  # by the name that others ask for
         for name, path in RESOLVED.findall(output):
             binary = elf.read(os.path.realpath(path) if "/../" in path else path)
@@ -117,4 +119,4 @@ def run_loader(files: list[str], bind: bool) -> str:
     output = os.fsdecode(ended.stdout + ended.stderr)
     for folder, descriptor in opened.items():
         output = output.replace(f"/proc/self/fd/{descriptor}/", folder + "/")
-    return output
+    return output + "\nended by signal" if ended.returncode < 0 else output
