@@ -62,8 +62,13 @@ $(TOOLS)/bin/buildkitd: tools/go.mod
 	GOBIN=$(@D) go -C $(<D) install -ldflags '-s -w' tool
 	touch $@
 
-$(TOOLS)/bin/golangci-lint: tools/lint/go.mod
-	GOBIN=$(@D) go -C $(<D) install -ldflags '-s -w' tool
+# Compiling it takes three minutes, so conda-forge's build of the same version comes first.
+LINT_VERSION = $(shell sed -n 's|.*/golangci-lint/v2 v\([0-9.]*\).*|\1|p' tools/lint/go.mod)
+$(TOOLS)/bin/golangci-lint: tools/lint/go.mod | system
+	rm -rf $@ $(TOOLS)/lint
+	if command -v micromamba >/dev/null && micromamba create -qy -p $(TOOLS)/lint -c conda-forge golangci-lint=$(LINT_VERSION); \
+	then cp $(TOOLS)/lint/bin/golangci-lint $@; \
+	else GOBIN=$(@D) go -C $(<D) install -ldflags '-s -w' tool; fi
 	touch $@
 
 .PHONY: facts facts-check
