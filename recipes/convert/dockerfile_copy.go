@@ -64,6 +64,7 @@ func (s *stage) copy(c *instructions.CopyCommand) error {
 		if c.Parents || len(c.ExcludePatterns) > 0 {
 			s.remark(Omitted, s.at, "--parents and --exclude", "copy has neither: name each folder, and use .dockerignore")
 		}
+		s.remarkOnOwner(c.Chown)
 		return s.copyFiles(c.SourcesAndDest, c.Chmod)
 	}
 	number, isStage := instructions.HasStage(s.stages, c.From)
@@ -101,7 +102,14 @@ func (s *stage) add(c *instructions.AddCommand) error {
 		}
 		return special
 	})
+	s.remarkOnOwner(c.Chown)
 	return s.copyFiles(files, c.Chmod)
+}
+
+func (s *stage) remarkOnOwner(owner string) {
+	if owner != "" && !s.packagesOnly {
+		s.remark(Changed, s.at, "--chown="+owner, "copies belong to the recipe's user, or else to root; for another owner use chown in a run step")
+	}
 }
 
 func (s *stage) copyFiles(files instructions.SourcesAndDest, mode string) error {

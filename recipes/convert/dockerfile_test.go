@@ -210,3 +210,8 @@ func TestConstraintsFromTheEnvironmentAreNotLost(t *testing.T) {
 		is("{base: {image: example.com/base}, pip: [-c c.txt, numpy], copy: [{from: c.txt, to: /}]}")
 	importDockerfile(t, "FROM example.com/base\n"+install).remarks(Omitted, "--constraint /c.txt")
 }
+
+func TestAnOwnerOfCopiesIsRemarkedOn(t *testing.T) {
+	files{"Dockerfile": "FROM python:3.12\nCOPY --chown=web:web a.py /app/\nADD --chown=1234 a.py /srv/\n", "a.py": ""}.
+		importing(t, "Dockerfile", Options{}).remarks(Changed, "--chown=web:web", "--chown=1234")
+}

@@ -60,6 +60,9 @@ func (p *pyproject) poetryDependency(name string, choice map[string]any) {
 	if !ok || !pythonOK {
 		p.remark(Changed, at, name+" "+text(choice["version"]), "pip has no way to write that choice of ranges, so it is left open")
 	}
+	if choice["allow-prereleases"] == true {
+		p.remark(Omitted, at, name+" allow-prereleases", "a pre-release is taken only where the range names one, as in >=2.0a0")
+	}
 	var markers []string
 	for _, clause := range pythons {
 		version := strings.TrimLeft(clause, "<>=!~")

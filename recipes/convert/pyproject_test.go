@@ -101,3 +101,8 @@ func TestDynamicDependencies(t *testing.T) {
 		importing(t, "pyproject.toml", Options{}).is("{name: a, pip: [tqdm]}")
 	files{"pyproject.toml": project}.importing(t, "pyproject.toml", Options{}).remarks(Omitted, "dynamic dependencies")
 }
+
+func TestPoetrysPreReleasesAreRemarkedOn(t *testing.T) {
+	files{"pyproject.toml": "[tool.poetry]\nname = 'app'\n[tool.poetry.dependencies]\nblack = {version = '^24', allow-prereleases = true}\n"}.
+		importing(t, "pyproject.toml", Options{}).remarks(Omitted, "black allow-prereleases")
+}
