@@ -14,18 +14,45 @@ import (
 const (
 	nameWidth = 44
 	barWidth  = 20
+	frameTime = 150 * time.Millisecond
 )
 
 // Live returns a display for terminals: a moving line for each task under way, below the finished ones.
 func Live(w io.Writer) Display {
-	return &live{bars: mpb.New(mpb.WithOutput(w), mpb.WithAutoRefresh())}
+	l := &live{refresh: make(chan any), stopped: make(chan any)}
+	l.bars = mpb.New(mpb.WithOutput(w), mpb.WithManualRefresh(l.refresh), mpb.WithShutdownNotifier(l.stopped))
+	go func() {
+		for l.draw() {
+			time.Sleep(frameTime)
+		}
+	}()
+	return l
 }
 
-type live struct{ bars *mpb.Progress }
+type live struct {
+	bars             *mpb.Progress
+	refresh, stopped chan any
+}
+
+// draw asks for a frame, and says whether the display still takes any.
+func (l *live) draw() bool {
+	select {
+	case l.refresh <- nil:
+		return true
+	case <-l.stopped:
+		return false
+	}
+}
 
 func (l *live) Note(line string) { fmt.Fprintln(l.bars, line) }
 
-func (l *live) Close() { l.bars.Shutdown() }
+// Close draws first: mpb prints notes only with a frame, and takes up to three to drop an ended bar.
+func (l *live) Close() {
+	for range 3 {
+		l.draw()
+	}
+	l.bars.Shutdown()
+}
 
 func (l *live) Start(name string, total int64) Task {
 	task := &liveTask{tally: tally{name: name, total: total, began: time.Now()}, display: l}

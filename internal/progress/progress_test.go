@@ -29,3 +29,15 @@ func TestBothDisplaysTellHowEachTaskEnded(t *testing.T) {
 		}
 	}
 }
+
+func TestANoteJustBeforeTheEndIsNotLost(t *testing.T) {
+	for range 200 {
+		var output bytes.Buffer
+		display := Live(&output)
+		display.Note("last words")
+		display.Close()
+		if !strings.Contains(output.String(), "last words") {
+			t.Fatalf("got %q", &output)
+		}
+	}
+}
