@@ -19,7 +19,8 @@ import (
 	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
-// builtInPythons has the newest build of each Python in uv 0.12.5's download-metadata.json, under the same keys.
+// builtInPythons has the newest build of each Python in uv 0.12.5's download-metadata.json, under the same keys,
+// with addresses relative to pythonReleases.
 //
 //go:embed pythons.json
 var builtInPythons []byte
@@ -79,13 +80,13 @@ func readPythonList(ctx context.Context) (list pythonList, err error) {
 // pythonLocation is under the mirror if there is one, which has the layout of the project's releases.
 func pythonLocation(ctx context.Context, python recipes.StandalonePython) (string, error) {
 	list, err := readPythonList(ctx)
-	root := pythonReleases
+	var root string
 	for _, build := range list {
 		if before, _, found := strings.Cut(build.URL, "/"+python.Release+"/"); found && build.SHA256 == python.SHA256 {
 			root = before
 		}
 	}
-	root = strings.TrimRight(cmp.Or(os.Getenv(pythonMirrorVariable), root), "/")
+	root = strings.TrimRight(cmp.Or(os.Getenv(pythonMirrorVariable), root, pythonReleases), "/")
 	return file{URL: root + "/" + python.Release + "/" + url.QueryEscape(python.File)}.location(), err
 }
 
