@@ -18,7 +18,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/validate"
 	"github.com/moby/buildkit/client"
+	"github.com/moby/buildkit/client/llb"
 
+	"github.com/imgsmith/imgsmith/internal/buildkit"
 	"github.com/imgsmith/imgsmith/internal/rig"
 	"github.com/imgsmith/imgsmith/internal/wheeltest"
 	"github.com/imgsmith/imgsmith/recipes"
@@ -59,6 +61,34 @@ func tree(image v1.Image) map[string]string {
 		entries[path.Join("/", must(header, err).Name)] = fmt.Sprintf("%v %d:%d %s %x", header.FileInfo().Mode(), header.Uid, header.Gid, header.Linkname, content.Sum(nil)[:8])
 	}
 }
+
+// solvedTree is the tree of what BuildKit itself exports for state.
+func solvedTree(ctx context.Context, solver *buildkit.Solver, state llb.State) (entries map[string]string) {
+	err := solver.ExportLayers(ctx, state, func(tars []buildkit.Tar) error {
+		var image bareImage
+		for _, open := range tars {
+			image.layers = append(image.layers, bareLayer{open: open})
+		}
+		entries = tree(image)
+		return nil
+	})
+	return must(entries, err)
+}
+
+// bareImage and bareLayer have only what tree reads, as digests would cost a compression.
+type (
+	bareImage struct {
+		v1.Image
+		layers []v1.Layer
+	}
+	bareLayer struct {
+		v1.Layer
+		open buildkit.Tar
+	}
+)
+
+func (i bareImage) Layers() ([]v1.Layer, error)          { return i.layers, nil }
+func (l bareLayer) Uncompressed() (io.ReadCloser, error) { return l.open() }
 
 // bytecodeIsValid compares, as Python does, a source's time and size with those that its bytecode states.
 func bytecodeIsValid(image v1.Image, folder, module string) bool {
@@ -117,7 +147,7 @@ func TestTheAssembledImageHasTheTreeOfTheWholeGraph(t *testing.T) {
 	defer b.close()
 	must(0, b.gather(ctx))
 	got, whole := tree(assembled), b.graph.whole(b.wheels, must(b.storeOwnLock(nil)))
-	if diff := cmp.Diff(tree(must(must(b.needSolver()).Export(ctx, whole))), got); diff != "" {
+	if diff := cmp.Diff(solvedTree(ctx, must(b.needSolver()), whole), got); diff != "" {
 		t.Errorf("-whole graph +assembled:\n%s", diff)
 	}
 	for file, want := range map[string]bool{

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"sync"
 
 	"github.com/containerd/containerd/v2/core/content"
@@ -14,7 +13,6 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/moby/buildkit/client"
 	"github.com/moby/buildkit/client/llb"
-	"github.com/moby/buildkit/exporter/containerimage/exptypes"
 	"github.com/moby/buildkit/session"
 	"github.com/moby/buildkit/session/secrets/secretsprovider"
 	"github.com/moby/buildkit/session/sshforward/sshprovider"
@@ -44,10 +42,9 @@ type Session struct {
 	View func(fsutil.FS) fsutil.FS
 }
 
-// Solver solves graphs whose sources and results are both in the cache.
+// Solver solves graphs whose sources are in the cache.
 type Solver struct {
 	client  *client.Client
-	cache   *cache.Cache
 	session Session
 	folders map[string]fsutil.FS
 	// folderKey lets BuildKit send only what changed since these same folders were last used.
@@ -63,13 +60,12 @@ type Solver struct {
 
 // NewSolver prepares to solve any number of graphs, side by side.
 func NewSolver(client *client.Client, store *cache.Cache, session Session) (*Solver, error) {
-	s := &Solver{client: client, cache: store, session: session, folders: map[string]fsutil.FS{}, steps: newStepTracker(session.Hidden)}
+	s := &Solver{client: client, session: session, folders: map[string]fsutil.FS{}, steps: newStepTracker(session.Hidden)}
 	err := errors.Join(s.openFolders(), s.attach())
 	if err != nil {
 		return nil, err
 	}
-	// containerd's store locks unfinished writes only within a process, so each build
-	// keeps its own apart and shares just the finished blobs.
+	// containerd's store makes files of its own in its root, so it gets one that shares just the blobs.
 	if s.root, err = store.TempDir("solve-"); err != nil {
 		return nil, err
 	}
@@ -117,25 +113,8 @@ func (s *Solver) openFolders() error {
 	return nil
 }
 
-// Close removes the unfinished writes.
+// Close removes what is left of the exports.
 func (s *Solver) Close() error { return os.RemoveAll(s.root) }
-
-// Export solves state, and returns its layers as an image in the cache.
-func (s *Solver) Export(ctx context.Context, state llb.State) (v1.Image, error) {
-	response, err := s.solve(ctx, state, client.ExportEntry{
-		Type:        client.ExporterOCI,
-		Attrs:       map[string]string{"tar": "false", "oci-mediatypes": "true", "compression": "gzip"},
-		OutputStore: s.content,
-	})
-	if err != nil {
-		return nil, err
-	}
-	manifest, err := v1.NewHash(response.ExporterResponse[exptypes.ExporterImageDigestKey])
-	if err != nil {
-		return nil, err
-	}
-	return s.cache.Image(manifest)
-}
 
 // ExportFiles solves state, and writes its files into dir.
 func (s *Solver) ExportFiles(ctx context.Context, state llb.State, dir string) error {
@@ -164,24 +143,13 @@ func (s *Solver) solve(ctx context.Context, state llb.State, exports ...client.E
 			}
 			return response, nil
 		}
-		if attempt == solveAttempts || ctx.Err() != nil || !lostSession.MatchString(err.Error()) {
+		if attempt == solveAttempts || ctx.Err() != nil || !brokenTransfer.MatchString(err.Error()) {
 			return nil, explain(ctx, err, failedStep)
 		}
+		s.discardPartialLayers(ctx)
 		s.steps.release(watcher)
 	}
 }
-
-const solveAttempts = 4
-
-// importTurn lets one graph at a time import a cache. One that the cache answers ends at once, and with it
-// any transfer that another graph runs through its session; BuildKit cannot resume a transfer from the client.
-var importTurn sync.Mutex
-
-// Graphs that need the same layer share one transfer, through the session of any one of them, even
-// another build's. lostSession is how the others fail if that one ends first: before a read,
-// or in the middle of one.
-var lostSession = regexp.MustCompile(`no active session|rpc error: code = Canceled|client connection is closing|` +
-	`failed to copy: .*(error reading from server|context canceled|closing|closed|code = Unavailable)`)
 
 // Marshal gives the definition of state for a platform, whatever this machine's is.
 func Marshal(ctx context.Context, state llb.State, platform v1.Platform) (*llb.Definition, error) {

@@ -71,10 +71,3 @@ func (c *Cache) PutBytes(data []byte) (v1.Descriptor, error) {
 func sum(h hash.Hash) v1.Hash {
 	return v1.Hash{Algorithm: "sha256", Hex: hex.EncodeToString(h.Sum(nil))}
 }
-
-// Expect clears the way for BuildKit to write a blob.
-func (c *Cache) Expect(digest v1.Hash) {
-	if exists(c.useBlob(digest)) {
-		_ = c.Check(digest) // it removes a damaged one
-	}
-}
