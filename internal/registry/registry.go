@@ -106,6 +106,8 @@ func Explain(err error, verb string, subject fmt.Stringer) error {
 		return failure.WithFix("the fault is in %s: check its health and its storage, then run again; finished transfers are kept", host)
 	case says(err, "error getting credentials"):
 		return failure.WithFix("install the credential helper that Docker's config.json names, or remove its credsStore or credHelpers entry")
+	case says(err, "SSRF protection"), says(err, "private or link-local address"):
+		return failure.WithFix("%s points to a private IP address, which is not followed: give its storage or token server a host name", host)
 	case says(err, "x509: "):
 		return failure.WithFix("put the certificate of the registry's authority in /etc/docker/certs.d/%s/ca.crt", host)
 	case says(err, "does not look like a TLS handshake"), says(err, "HTTP response to HTTPS client"):

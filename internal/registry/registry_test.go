@@ -65,6 +65,19 @@ func TestAPrivateAuthorityIsTrustedFromDockersFolder(t *testing.T) {
 	}
 }
 
+func TestATokenServerAtAPrivateAddressIsNamedAsTheCause(t *testing.T) {
+	tokens := httptest.NewServer(emptyRegistry)
+	defer tokens.Close()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="`+tokens.URL+`/token"`)
+		w.WriteHeader(http.StatusUnauthorized)
+	}))
+	defer server.Close()
+	if _, err := Image(t.Context(), server.Listener.Addr().String()+"/base:1", "linux/amd64"); err == nil || !strings.Contains(err.Error(), "a host name") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestPlainHTTPIsUsedForTheHostsThatTheSiteNames(t *testing.T) {
 	server := httptest.NewServer(emptyRegistry)
 	defer server.Close()
