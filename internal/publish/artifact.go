@@ -2,7 +2,6 @@ package publish
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -102,13 +101,11 @@ func (r *Repository) manifestOf(ctx context.Context, tagOrDigest string) (*Pushe
 
 // describe gives a referrer's entry in a list of them.
 func (r *Repository) describe(ctx context.Context, tagOrDigest string) (v1.Descriptor, error) {
-	found, manifest, err := r.manifestOf(ctx, tagOrDigest)
+	found, _, err := r.manifestOf(ctx, tagOrDigest)
 	if err != nil {
 		return v1.Descriptor{}, err
 	}
-	entry := found.manifest.Descriptor
-	entry.ArtifactType, entry.Annotations = cmp.Or(manifest.ArtifactType, string(manifest.Config.MediaType)), manifest.Annotations
-	return entry, nil
+	return found.manifest.Descriptor, nil
 }
 
 // read gives a referrer's one file. It gives nothing for one that has been deleted, or that has another shape.

@@ -49,6 +49,9 @@ func TestInteropCosignAcceptsTheAttestations(t *testing.T) {
 				t.Errorf("%s: %v\n%.2000s", predicate, err, output)
 			}
 		}
+		if output, err := cosign("verify", "--key", "cosign.pub", "--insecure-ignore-tlog", "--trusted-root", "root.json", repository.Digest(b.digest).String()); err != nil {
+			t.Errorf("the manual warns that cosign verify accepts a revoked image, but: %v\n%.2000s", err, output)
+		}
 		if _, err := verify(stranger.Public, evidence.Report); err == nil {
 			t.Error("cosign accepted another key")
 		}

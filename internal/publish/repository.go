@@ -34,7 +34,7 @@ type Repository struct {
 
 // Open asks the registry nothing yet.
 func Open(ctx context.Context, repository name.Repository) (*Repository, error) {
-	puller, err := remote.NewPuller(registry.Options(ctx)...)
+	puller, err := remote.NewPuller(append(registry.Options(ctx), remote.WithJobs(surveyJobs))...) // or only four blobs are read at once
 	pusher, pusherErr := remote.NewPusher(registry.Options(ctx)...)
 	client := sync.OnceValues(func() (*http.Client, error) {
 		login, err := authn.Resolve(ctx, authn.DefaultKeychain, repository)
