@@ -82,8 +82,9 @@ $(TOOLS)/bin/uv: tools/requirements.txt | system
 	ln -sf ../venv/bin/ruff ../venv/bin/mypy ../venv/bin/uv $(@D)
 	touch $@
 
+BUILDKIT_VERSION = $(shell awk '$$1 == "github.com/moby/buildkit" { print $$2 }' tools/go.mod)
 $(TOOLS)/bin/buildkitd: tools/go.mod
-	GOBIN=$(@D) go -C $(<D) install -ldflags '-s -w' tool
+	GOBIN=$(@D) go -C $(<D) install -ldflags '-s -w -X github.com/moby/buildkit/version.Version=$(BUILDKIT_VERSION)' tool
 	touch $@
 
 # Compiling it takes three minutes, so conda-forge's build of the same version comes first.

@@ -30,9 +30,14 @@ func serveWheels(t *testing.T, wheels ...wheeltest.Wheel) string {
 	return served.URL
 }
 
+// proxyTo passes requests on to the server of an index or a registry.
+func proxyTo(address string) http.Handler {
+	return httputil.NewSingleHostReverseProxy(must(url.Parse(strings.TrimSuffix(address, "/simple"))))
+}
+
 // serveAsTorchIndex gives a value for IMGSMITH_TORCH_INDEX, under which the wheels are the build cu118.
 func serveAsTorchIndex(t *testing.T, wheels ...wheeltest.Wheel) string {
-	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(strings.TrimSuffix(serveWheels(t, wheels...), "/simple"))))
+	proxy := proxyTo(serveWheels(t, wheels...))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.URL.Path = strings.Replace(r.URL.Path, "/cu118/", "/simple/", 1)
 		proxy.ServeHTTP(w, r)

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -54,7 +53,7 @@ type indexProxy struct {
 
 func startIndexProxy(t *testing.T, admit func(http.ResponseWriter, *http.Request) bool) *indexProxy {
 	proxy := new(indexProxy)
-	onward := httputil.NewSingleHostReverseProxy(must(url.Parse(strings.TrimSuffix(index.URL, "/simple"))))
+	onward := proxyTo(index.URL)
 	proxy.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		proxy.asked.Store(r.Method+" "+r.Host, true)
 		if r.Method == http.MethodConnect {

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -31,7 +29,7 @@ func TestSixCellsMoveTheirSharedLibrariesOnce(t *testing.T) {
 	own := must(rig.StartIndex(dir))
 	defer own.Close()
 	var downloads atomic.Int32
-	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(strings.TrimSuffix(own.URL, "/simple"))))
+	proxy := proxyTo(own.URL)
 	counting := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.Contains(r.URL.Path, "/files/nvidia") && r.Method == http.MethodGet && r.Header.Get("Range") == "" {
 			downloads.Add(1)

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,7 +28,7 @@ type transfers struct {
 }
 
 func (c *transfers) before(t *testing.T, server string) string {
-	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(server)))
+	proxy := proxyTo(server)
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if c.count(r) {
 			proxy.ServeHTTP(w, r)

@@ -8,8 +8,6 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"strings"
 
@@ -128,13 +126,4 @@ func readSource(source string) ([]byte, error) {
 func readText(path string, limit int) ([]byte, error) {
 	text, err := usertext.Read(path, limit)
 	return []byte(text), err
-}
-
-// ReadAtMost reads a stream to its end, which is where a registry's blob is checked against its digest.
-func ReadAtMost(stream io.Reader, limit int64) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(stream, limit+1))
-	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB", limit>>20)
-	}
-	return data, err
 }

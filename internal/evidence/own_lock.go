@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"fmt"
 	"io"
 	"path"
 
@@ -79,4 +80,13 @@ func fileIn(stream io.Reader, name string, limit int64) ([]byte, error) {
 			return ReadAtMost(archive, limit)
 		}
 	}
+}
+
+// ReadAtMost reads a stream to its end, which is where a registry's blob is checked against its digest.
+func ReadAtMost(stream io.Reader, limit int64) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(stream, limit+1))
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("it is larger than the limit of %d MiB", limit>>20)
+	}
+	return data, err
 }

@@ -38,8 +38,11 @@ func must[T any](value T, err error) T {
 }
 
 // NewKey makes a key that lasts as long as the test.
-func NewKey(t testing.TB) Key {
-	private, dir := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), t.TempDir()
+func NewKey(t testing.TB) Key { return WriteKey(t.TempDir()) }
+
+// WriteKey writes cosign.key and cosign.pub into dir. It panics if it cannot.
+func WriteKey(dir string) Key {
+	private := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	write := func(file, kind string, data []byte) string {
 		path := filepath.Join(dir, file)
 		return must(path, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data}), 0o600))
