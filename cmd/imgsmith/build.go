@@ -61,7 +61,7 @@ a matrix are built side by side, and one that fails does not stop the others.`,
 				return outcomes[0].Err
 			}
 			err = errors.Join(outcomes[0].Err, shared.show(out, outcomes[0].Report))
-			return errors.Join(err, printBuilt(out, []pipeline.Built{outcomes[0].Built}, err))
+			return errors.Join(err, printBuilt(out, outcomes[0].Built, err))
 		}),
 	}
 	shared.register(command)
@@ -80,23 +80,21 @@ a matrix are built side by side, and one that fails does not stop the others.`,
 }
 
 // printBuilt keeps a failed image's reference off standard output, where a script might deploy it.
-func printBuilt(out *console, images []pipeline.Built, failure error) error {
-	if len(images) > 0 && out.wantsJSON() {
-		return out.printJSON(newDocument(images, failure))
+func printBuilt(out *console, image pipeline.Built, failure error) error {
+	if out.wantsJSON() {
+		return out.printJSON(newDocument([]pipeline.Built{image}, failure))
 	}
-	for _, image := range images {
-		if failure != nil && !image.Pushed {
-			continue
-		}
-		standing := "Candidate, not blessed"
-		if image.Blessed {
-			standing = "Blessed"
-		}
-		fmt.Fprintf(out.stderr, "\n%s: %s\n", standing, strings.Join(image.Tags, ", "))
-		if _, err := fmt.Fprintln(out.stdout, image.Reference); err != nil {
-			return err
-		}
-		fmt.Fprintf(out.stderr, "Run it with:\n  docker run --rm -it --gpus all --shm-size 1g %s\n", image.Reference)
+	if failure != nil && !image.Pushed {
+		return nil
 	}
+	standing := "Candidate, not blessed"
+	if image.Blessed {
+		standing = "Blessed"
+	}
+	fmt.Fprintf(out.stderr, "\n%s: %s\n", standing, strings.Join(image.Tags, ", "))
+	if _, err := fmt.Fprintln(out.stdout, image.Reference); err != nil {
+		return err
+	}
+	fmt.Fprintf(out.stderr, "Run it with:\n  docker run --rm -it --gpus all --shm-size 1g %s\n", image.Reference)
 	return nil
 }

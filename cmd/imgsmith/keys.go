@@ -35,17 +35,3 @@ func (f *keyFlags) load() (*evidence.Key, evidence.Trust, error) {
 	trust, trustErr := evidence.LoadTrust(f.trust)
 	return key, trust, errors.Join(err, trustErr)
 }
-
-// prepareEvidenceFile refuses now a file that could not be written after the checks.
-func prepareEvidenceFile(path string) error {
-	if path == "" {
-		return nil
-	}
-	if isIndirect(path) {
-		return fault.Usage("--evidence %s is not a plain file", path).WithFix("name a file, which is replaced in one step")
-	}
-	if err := tryWriting(path); err != nil {
-		return fault.Usage("--evidence %s: %w", path, err).WithFix("name a file in a folder that you may write to")
-	}
-	return nil
-}

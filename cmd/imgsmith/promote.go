@@ -92,5 +92,5 @@ func printPromoted(out *console, image *pipeline.Promoted, failure error) error 
 	if len(image.Untested) > 0 {
 		fmt.Fprintln(out.stderr, "Untested:", progress.Printable(strings.Join(image.Untested, ", ")))
 	}
-	return printBuilt(out, []pipeline.Built{image.Built}, nil)
+	return printBuilt(out, image.Built, nil)
 }

@@ -128,6 +128,19 @@ func (f *reportFiles) present(out *console, result *report.Report, failure error
 	if failure = errors.Join(failure, f.show(out, result)); result == nil || !out.wantsJSON() {
 		return failure
 	}
-	out.printed = true
-	return errors.Join(failure, render.JSON(out.stdout, result))
+	return errors.Join(failure, out.printJSON(result))
+}
+
+// prepareEvidenceFile refuses now a file that could not be written after the checks.
+func prepareEvidenceFile(path string) error {
+	if path == "" {
+		return nil
+	}
+	if isIndirect(path) {
+		return fault.Usage("--evidence %s is not a plain file", path).WithFix("name a file, which is replaced in one step")
+	}
+	if err := tryWriting(path); err != nil {
+		return fault.Usage("--evidence %s: %w", path, err).WithFix("name a file in a folder that you may write to")
+	}
+	return nil
 }

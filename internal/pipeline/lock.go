@@ -5,7 +5,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
+	"github.com/moby/buildkit/client"
 	"github.com/moby/buildkit/session/secrets/secretsprovider"
 
 	"github.com/imgsmith/imgsmith/builder"
@@ -18,12 +20,8 @@ import (
 
 // Lock is lock.EnsureCells with a builder for source packages to run in. It connects to that only if there is one.
 func Lock(ctx context.Context, recipe *recipes.Recipe, endpoint buildkit.Endpoint, options lock.Options) ([]lock.Cell, error) {
-	var daemon *buildkit.Builder
-	defer func() {
-		if daemon != nil {
-			_ = daemon.Close() // its work is done
-		}
-	}()
+	dial, disconnect := connectOnDemand(ctx, endpoint)
+	defer disconnect()
 	options.Describe = func(ctx context.Context, draft recipes.Image, source recipes.Package) (recipes.Description, error) {
 		cell := recipe
 		for _, other := range recipe.Cells() {
@@ -32,13 +30,10 @@ func Lock(ctx context.Context, recipe *recipes.Recipe, endpoint buildkit.Endpoin
 			}
 		}
 		settings, err := builderOptions(cell, draft)
-		if err == nil && daemon == nil {
-			daemon, err = connect(ctx, endpoint)
-		}
 		if err != nil {
 			return recipes.Description{}, err
 		}
-		settings.BuildKit = daemon.Client
+		settings.Connect = dial
 		return repairing(ctx, func() (recipes.Description, error) { return builder.Describe(ctx, draft, source, settings) })
 	}
 	return lock.EnsureCells(ctx, recipe, options)
@@ -102,4 +97,20 @@ func readSecrets(recipe *recipes.Recipe) (map[string][]byte, error) {
 		values[secret.ID] = value
 	}
 	return values, nil
+}
+
+// connectOnDemand spares a build that has nothing to solve from finding or starting a builder.
+func connectOnDemand(ctx context.Context, endpoint buildkit.Endpoint) (_ func() (*client.Client, error), disconnect func()) {
+	var daemon *buildkit.Builder
+	dial := sync.OnceValues(func() (_ *client.Client, err error) {
+		if daemon, err = connect(ctx, endpoint); err != nil {
+			return nil, err
+		}
+		return daemon.Client, nil
+	})
+	return dial, func() {
+		if daemon != nil {
+			_ = daemon.Close() // its work is done
+		}
+	}
 }

@@ -2,15 +2,12 @@ package pipeline
 
 import (
 	"context"
-	"sync"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/moby/buildkit/client"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/imgsmith/imgsmith/builder"
-	"github.com/imgsmith/imgsmith/internal/buildkit"
 	"github.com/imgsmith/imgsmith/internal/cache"
 	"github.com/imgsmith/imgsmith/internal/docker"
 	"github.com/imgsmith/imgsmith/internal/progress"
@@ -121,20 +118,4 @@ func (j *buildJob) stock(ctx context.Context, locked recipes.Image) (*publish.St
 		neighbours = append(neighbours, usual)
 	}
 	return publish.NewStock(ctx, store, j.repository, neighbours...)
-}
-
-// connectOnDemand spares a build that has nothing to solve from finding or starting a builder.
-func connectOnDemand(ctx context.Context, endpoint buildkit.Endpoint) (_ func() (*client.Client, error), disconnect func()) {
-	var daemon *buildkit.Builder
-	dial := sync.OnceValues(func() (_ *client.Client, err error) {
-		if daemon, err = connect(ctx, endpoint); err != nil {
-			return nil, err
-		}
-		return daemon.Client, nil
-	})
-	return dial, func() {
-		if daemon != nil {
-			_ = daemon.Close() // its work is done
-		}
-	}
 }

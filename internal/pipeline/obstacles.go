@@ -2,12 +2,17 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 
+	"github.com/imgsmith/imgsmith/builder"
 	"github.com/imgsmith/imgsmith/internal/docker"
 	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/internal/publish"
 	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/verify"
+	dockerrunner "github.com/imgsmith/imgsmith/verify/runner/docker"
 )
 
 // findObstacles asks the host, the registry and the builder about each cell before anything is downloaded.
@@ -68,4 +73,40 @@ func (j *buildJob) checkBuilder(ctx context.Context, platform string) error {
 	}
 	defer daemon.Close()
 	return daemon.CheckARM64(ctx)
+}
+
+// checkDriver asks the driver from inside the base image. The engine keeps those layers for the candidate.
+func (j *buildJob) checkDriver(ctx context.Context, locked recipes.Image) error {
+	base, err := builder.Base(ctx, locked, "")
+	if err != nil {
+		return err
+	}
+	id, err := j.engine.Load(ctx, base, "")
+	if err != nil {
+		return err
+	}
+	// The settings that the candidate will have, which a base without CUDA lacks.
+	launch := dockerrunner.Launch{GPUs: j.options.GPUs, Env: []string{"NVIDIA_DRIVER_CAPABILITIES=compute,utility"}}
+	runner, err := dockerrunner.New(j.engine.Client, id, launch)
+	if err != nil {
+		return err
+	}
+	endTurn, err := awaitGPU(ctx)
+	if err != nil {
+		return err
+	}
+	defer endTurn()
+	return verify.Preflight(ctx, runner, locked)
+}
+
+func orWithoutGPU(err error) error {
+	return withAlternative(err, "or use --no-gpu, which runs the checks that need no GPU and gives no tuple tag")
+}
+
+// withAlternative adds a way round to the fix for a fault of the host.
+func withAlternative(err error, alternative string) error {
+	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Exit == fault.ExitHost {
+		failure.Fix = strings.TrimPrefix(failure.Fix+"; "+alternative, "; or ")
+	}
+	return err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/imgsmith/imgsmith/builder"
 	"github.com/imgsmith/imgsmith/internal/docker"
@@ -15,7 +14,6 @@ import (
 	"github.com/imgsmith/imgsmith/recipes/lock"
 	"github.com/imgsmith/imgsmith/recipes/solve"
 	"github.com/imgsmith/imgsmith/verify"
-	dockerrunner "github.com/imgsmith/imgsmith/verify/runner/docker"
 )
 
 // LoadRecipe reads a recipe, and checks the names that its verify sections give to checks.
@@ -137,40 +135,4 @@ func (j *buildJob) checkHost(ctx context.Context) (err error) {
 		return withAlternative(err, "or push an unchecked candidate with --no-verify --push; with an engine but no GPU, use --no-gpu")
 	}
 	return nil
-}
-
-// checkDriver asks the driver from inside the base image. The engine keeps those layers for the candidate.
-func (j *buildJob) checkDriver(ctx context.Context, locked recipes.Image) error {
-	base, err := builder.Base(ctx, locked, "")
-	if err != nil {
-		return err
-	}
-	id, err := j.engine.Load(ctx, base, "")
-	if err != nil {
-		return err
-	}
-	// The settings that the candidate will have, which a base without CUDA lacks.
-	launch := dockerrunner.Launch{GPUs: j.options.GPUs, Env: []string{"NVIDIA_DRIVER_CAPABILITIES=compute,utility"}}
-	runner, err := dockerrunner.New(j.engine.Client, id, launch)
-	if err != nil {
-		return err
-	}
-	endTurn, err := awaitGPU(ctx)
-	if err != nil {
-		return err
-	}
-	defer endTurn()
-	return verify.Preflight(ctx, runner, locked)
-}
-
-func orWithoutGPU(err error) error {
-	return withAlternative(err, "or use --no-gpu, which runs the checks that need no GPU and gives no tuple tag")
-}
-
-// withAlternative adds a way round to the fix for a fault of the host.
-func withAlternative(err error, alternative string) error {
-	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Exit == fault.ExitHost {
-		failure.Fix = strings.TrimPrefix(failure.Fix+"; "+alternative, "; or ")
-	}
-	return err
 }
