@@ -11,7 +11,7 @@ import (
 
 	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/internal/usertext"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+	"github.com/imgsmith/imgsmith/internal/versions"
 )
 
 // Load reads a recipe and the requirements files that it names.

@@ -147,3 +147,16 @@ func TestOnlyCredentialsDoNotTellSourcesApart(t *testing.T) {
 		}
 	}
 }
+
+func TestAProjectsIndexesInPipsStyle(t *testing.T) {
+	recipe := mustLoad(t, "project: app", "app/pyproject.toml", `project = {name = "app", dependencies = ["corp"]}
+[tool.uv]
+index-url = "https://main.example.com/simple"
+extra-index-url = ["https://extra.example.com/simple"]
+find-links = ["wheels"]
+index = [{url = "https://flat.example.com/", format = "flat"}]`, ".git/HEAD", "")
+	const want = "[{ https://extra.example.com/simple []} { https://main.example.com/simple []}] [app/wheels https://flat.example.com/]"
+	if got := fmt.Sprint(recipe.Indexes, recipe.FindLinks); got != want {
+		t.Error(got)
+	}
+}

@@ -18,8 +18,11 @@ type uvSettings struct {
 	Constraints []string `toml:"constraint-dependencies"`
 	Overrides   []string `toml:"override-dependencies"`
 	Sources     map[string]any
+	IndexURL    string   `toml:"index-url"`
+	ExtraURLs   []string `toml:"extra-index-url"`
+	FindLinks   []string `toml:"find-links"`
 	Index       []struct {
-		Name, URL         string
+		Name, URL, Format string
 		Explicit, Default bool
 	}
 }
@@ -38,6 +41,7 @@ func (r projectReader) applyUV(first int) {
 		r.fail(r.from.where, "imgsmith does not apply tool.uv.override-dependencies: the image's check of requirements would fail").
 			fix("choose versions that fit each other; for NCCL write nccl: {version: V, override: true}")
 	}
+	r.addPipStyleIndexes()
 	r.addIndexes(sources)
 	located := r.pinFromUVLock()
 	direct := r.recipe.Requirements[first:]
@@ -76,8 +80,26 @@ func (r projectReader) sources() map[string][]uvSource {
 	return all
 }
 
+// addPipStyleIndexes reads the keys that tool.uv has from pip's options.
+func (r projectReader) addPipStyleIndexes() {
+	settings := r.file.Tool.UV
+	if settings.IndexURL != "" {
+		r.pipOption("--index-url", settings.IndexURL, r.from)
+	}
+	for _, address := range settings.ExtraURLs {
+		r.pipOption("--extra-index-url", address, r.from)
+	}
+	for _, where := range settings.FindLinks {
+		r.pipOption("--find-links", where, r.from)
+	}
+}
+
 func (r projectReader) addIndexes(sources map[string][]uvSource) {
 	for _, stated := range r.file.Tool.UV.Index {
+		if stated.Format == "flat" {
+			r.pipOption("--find-links", stated.URL, r.from)
+			continue
+		}
 		var owned []string
 		for _, name := range slices.Sorted(maps.Keys(sources)) {
 			if slices.ContainsFunc(sources[name], func(s uvSource) bool { return s.Index != "" && s.Index == stated.Name }) {

@@ -168,7 +168,7 @@ func (d *decoder) pipOption(name, value string, source pipSource) {
 	case "--trusted-host":
 		d.recipe.TrustedHosts = append(d.recipe.TrustedHosts, value)
 	case "--only-binary", "--prefer-binary", "--require-hashes", "--use-feature":
-		// Wheels are always preferred, and every file is pinned by hash. Trust in a host is a setting of the site.
+		// Wheels are always preferred, and every file is pinned by hash.
 	case "-e", "--editable":
 		d.requirement(value, source) // an image has no use for a link to the source, so it gets the wheel
 	case "--no-binary":

@@ -1,13 +1,9 @@
 package recipes
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -106,50 +102,4 @@ var (
 // withoutCredentials is for showing text that may be malformed, so it would rather remove too much.
 func withoutCredentials(text string) string {
 	return bareLogin.ReplaceAllString(userinfo.ReplaceAllString(text, "://"), "$1")
-}
-
-func (l *Lock) validate() error {
-	if l.Version < 1 || len(l.Images) == 0 {
-		return errors.New("it has no version or no image")
-	}
-	for _, image := range l.Images {
-		if err := cmp.Or(image.validate(), image.Settings.validate(), validatePackages(image.Packages), image.validateSources()); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (i Image) validate() error {
-	if len(i.Tag) > MaxTagLength {
-		return fmt.Errorf("the tag is longer than %d characters", MaxTagLength)
-	}
-	return cmp.Or(
-		cellForm.optional(i.Cell), platformForm.check(i.Platform), tagForm.check(i.Tag), minorForm.check(i.Tuple.Python, i.Base.Glibc),
-		imageForm.check(i.Base.Image), digestForm.check(i.Base.Digest), programForm.check(i.Interpreter), aptForm.check(i.Apt...),
-		lineForm.optional(i.AptRefreshed),
-	)
-}
-
-func (s Settings) validate() error {
-	problems := []error{envForm.check(slices.Sorted(maps.Keys(s.Env))...), tagForm.check(s.Tags...), extraTagForm.check(s.Tags...)}
-	if s.User != (User{}) {
-		problems = append(problems, userForm.check(s.User.Name))
-	}
-	if s.User.UID < 0 {
-		problems = append(problems, errors.New("the uid is negative"))
-	}
-	for _, secret := range s.Secrets {
-		problems = append(problems, secretForm.check(secret.ID), envForm.optional(secret.Env))
-	}
-	for _, entry := range s.Copy {
-		problems = append(problems, sourceForm.check(entry.From), lineForm.check(entry.To))
-	}
-	for _, check := range s.Verify.Checks {
-		problems = append(problems, checkForm.check(check.ID))
-		if len(check.Command) == 0 {
-			problems = append(problems, fmt.Errorf("the check %q has no command", check.ID))
-		}
-	}
-	return cmp.Or(problems...)
 }

@@ -3,6 +3,7 @@ package verify
 import (
 	"slices"
 
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
@@ -60,7 +61,7 @@ func judgeBandwidth(s *subject) outcome {
 		return fail("bus bandwidth is %.1f GB/s, and the recipe requires %g", largest.Bus, least).
 			withFix("look for NCCL_P2P_DISABLE or NCCL_SHM_DISABLE in the image, and at the topology in the report; or lower verify.nccl.min_busbw")
 	}
-	return pass("%.1f GB/s at %s across %d GPUs", largest.Bus, size(largest.Bytes), measured.Ranks)
+	return pass("%.1f GB/s at %s across %d GPUs", largest.Bus, phrase.Size(largest.Bytes), measured.Ranks)
 }
 
 // sweep is that across the GPUs or, where there is only one, that of two ranks on it.

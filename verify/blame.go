@@ -4,21 +4,18 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/versions"
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
 
 const (
 	gib = 1 << 30
-	// neededBytes must be free on each GPU: the traces' cap, and a framework's context.
-	neededBytes = 3 * gib
 	// roomyBytes lets all the probes have a context at once.
 	roomyBytes = 14 * gib
 	// starvedBytes is so little that a probe's failure to allocate says nothing about the image.
@@ -115,22 +112,10 @@ func (s *subject) driverCUDA() string {
 }
 
 func gpuFull(free int64) error {
-	return fault.Host("the GPU is busy with another process: only %s of its memory is free, and the checks need %s", size(free), size(neededBytes)).WithFix(freeTheGPU)
+	return fault.Host("the GPU is busy with another process: only %s of its memory is free, and the checks need %s", phrase.Size(free), phrase.Size(probes.NeededGPUBytes)).WithFix(freeTheGPU)
 }
 
-// older compares dotted numbers of any length. They are not semver: a driver may be 535.54.03.
-func older(a, b string) bool {
-	numbers := func(version string) (all []int) {
-		for part := range strings.SplitSeq(version, ".") {
-			n, _ := strconv.Atoi(part)
-			all = append(all, n)
-		}
-		return all
-	}
-	return slices.Compare(numbers(a), numbers(b)) < 0
-}
-
-func size(bytes int64) string { return humanize.IBytes(uint64(max(0, bytes))) }
+func older(a, b string) bool { return versions.Compare(a, b) < 0 }
 
 // firstLine shortens an error to what fits a table. Some start with a blank line or a rule.
 func firstLine(message string) string {

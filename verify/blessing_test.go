@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 
@@ -54,7 +55,8 @@ func TestTheBlessingRuleTakesWhatTheChecksPass(t *testing.T) {
 				lock.Tag, r.options.Level, r.options.Image.Digest = lock.Tuple.Tag(), level, digest
 				result := r.verify()
 				expectVerdict(t, result, report.Passed)
-				if err := blessing.Judge(digest, lock, []*report.Report{result}).Refusal(); (err != nil) != (level == report.Quick) {
+				standing := blessing.Judge(digest, lock, []*report.Report{result})
+				if err := cmp.Or(standing.Failing(), standing.Unproven()); (err != nil) != (level == report.Quick) {
 					t.Errorf("got %v", err)
 				}
 			})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/imgsmith/imgsmith/internal/docker"
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 	"github.com/imgsmith/imgsmith/verify/runner"
@@ -110,7 +111,7 @@ func judgeGPUs(s *subject) outcome {
 	case driverSuffices(host.Driver, s.promise) != nil:
 		return blameHost(driverSuffices(host.Driver, s.promise))
 	case len(given.SMI.gpus()) > 0 && max(len(given.SMI.gpus()), len(host.GPUs)) < askedFor(s.launch.GPUs):
-		return blameHost(fault.Host("%s were asked for, but the container was given %d", count(askedFor(s.launch.GPUs), "GPU"), len(given.SMI.gpus())).
+		return blameHost(fault.Host("%s were asked for, but the container was given %d", phrase.Count(askedFor(s.launch.GPUs), "GPU"), len(given.SMI.gpus())).
 			WithFix("compare --gpus with nvidia-smi -L on the host, and regenerate any CDI specification"))
 	case given.SMI.KeptOut:
 		return warn("the image's NVIDIA_DRIVER_CAPABILITIES keeps nvidia-smi out; with it, the container sees %s", describeHost(host)).withFix(fixCapabilities)
@@ -152,16 +153,13 @@ func judgeDriverAPI(s *subject, given hostFacts, found driverFacts) outcome {
 func describeHost(host report.Host) string {
 	var models []string
 	for _, gpu := range host.GPUs {
-		models = append(models, fmt.Sprintf("%s (%s)", gpu.Name, size(gpu.MemoryBytes)))
+		models = append(models, fmt.Sprintf("%s (%s)", gpu.Name, phrase.Size(gpu.MemoryBytes)))
 	}
-	if kinds := slices.Compact(slices.Clone(models)); len(kinds) == 1 && len(models) > 1 {
-		models = []string{fmt.Sprintf("%d x %s", len(models), kinds[0])}
-	}
-	return strings.Join(models, ", ") + ", driver " + cmp.Or(host.Driver, "unknown")
+	return phrase.Models(models) + ", driver " + cmp.Or(host.Driver, "unknown")
 }
 
 func describeGPU(index int, gpu report.GPU) string {
-	return fmt.Sprintf("GPU %d (%s, capability %s, %s)", index, gpu.Name, gpu.Capability, size(gpu.MemoryBytes))
+	return fmt.Sprintf("GPU %d (%s, capability %s, %s)", index, gpu.Name, gpu.Capability, phrase.Size(gpu.MemoryBytes))
 }
 
 // squares is what the probe's kernel computes.
@@ -171,9 +169,9 @@ func judgeKernel(s *subject, found driverFacts) outcome {
 	for index, gpu := range found.GPUs {
 		problem := cmp.Or(gpu.Error, "its results are wrong")
 		switch {
-		case gpu.Code == cudaOutOfMemory:
+		case gpu.Code == probes.CUDAOutOfMemory:
 			return blameHost(gpuFull(gpu.FreeBytes))
-		case gpu.Code == cudaDeviceUnavailable:
+		case gpu.Code == probes.CUDADeviceUnavailable:
 			return blameHost(fault.Host("another process has GPU %d to itself", index).WithFix(freeTheGPU))
 		case slices.Equal(gpu.Squares, squares):
 			// The probe's own context has taken its share of what is needed.
@@ -182,12 +180,12 @@ func judgeKernel(s *subject, found driverFacts) outcome {
 			}
 		case found.shadows(s.host().Driver):
 			return fail("a kernel does not run on GPU %d through %s: %s", index, found.Libcuda, problem).withFix(removeLibcuda)
-		case gpu.Code == cudaInvalidPTX || gpu.Code == cudaNoJITCompiler:
+		case gpu.Code == probes.CUDAInvalidPTX || gpu.Code == probes.CUDANoJITCompiler:
 			return fail("the driver cannot compile a kernel for GPU %d: %s", index, problem).
 				withFix("remove any libnvidia-ptxjitcompiler from the image, and keep the driver's folders on LD_LIBRARY_PATH")
 		default:
 			return blameHost(fault.Host("the host's own driver cannot run a kernel on GPU %d: %s", index, problem).WithFix(inspectGPU))
 		}
 	}
-	return pass("a kernel gives right results on %s", count(len(found.GPUs), "GPU"))
+	return pass("a kernel gives right results on %s", phrase.Count(len(found.GPUs), "GPU"))
 }

@@ -9,9 +9,6 @@ import (
 	"github.com/imgsmith/imgsmith/verify/runner"
 )
 
-// emulation is set when the image is for another processor than the host's.
-type emulation struct{ image, host string }
-
 // findEmulation refuses the GPU checks of a foreign image: the host's driver does not load in it.
 func (s *subject) findEmulation(ctx context.Context, in runner.Runner) error {
 	image, inspectable := in.(runner.Inspector)
@@ -22,7 +19,7 @@ func (s *subject) findEmulation(ctx context.Context, in runner.Runner) error {
 	if err != nil || config.HostPlatform == "" || firstOf(config.Platform, "/", 2) == config.HostPlatform {
 		return err
 	}
-	s.emulation = &emulation{config.Platform, config.HostPlatform}
+	s.emulated = config.Platform
 	if !s.options.NoGPU {
 		return fault.Host("the image is for %s and this host is %s, whose GPU driver does not load under emulation", config.Platform, config.HostPlatform).
 			WithFix("verify it on a %s host", config.Platform)
@@ -33,10 +30,10 @@ func (s *subject) findEmulation(ctx context.Context, in runner.Runner) error {
 // excuse leaves a check undecided when what went wrong may be the emulator's doing: it is many times slower,
 // and lacks some instructions and system calls. An exception or an exit code is still the image's.
 func (s *subject) excuse(c check, decided outcome) outcome {
-	if s.emulation == nil || decided.status == report.Pass || decided.status == report.Skip || decided.status != report.Error && !s.onlyCrashed(c) {
+	if s.emulated == "" || decided.status == report.Pass || decided.status == report.Skip || decided.status != report.Error && !s.onlyCrashed(c) {
 		return decided
 	}
-	return skip(report.Blocked, "not decided under emulation: %s", decided.summary).withFix("verify on a %s host", s.emulation.image)
+	return skip(report.Blocked, "not decided under emulation: %s", decided.summary).withFix("verify on a %s host", s.emulated)
 }
 
 // onlyCrashed says whether a check's command or probes died or hung, with no exception among them.

@@ -24,9 +24,9 @@ func TestOnlyWhatAnEmulatorCanCauseIsExcused(t *testing.T) {
 		{command, "", `{"exit_code": 132}`, report.Fail, report.Skip},
 		{command, "", `{"exit_code": 1}`, report.Fail, report.Fail},
 	} {
-		for under, want := range map[*emulation]report.Status{nil: c.native, {recipes.ARM64, recipes.AMD64}: c.emulated} {
+		for under, want := range map[string]report.Status{"": c.native, recipes.ARM64: c.emulated} {
 			s := newSubject(Options{NoGPU: true}, report.Launch{})
-			s.emulation = under
+			s.emulated = under
 			s.results[request.Name] = probes.Result{Failure: &probes.Failure{Kind: c.kind, Message: "it ended"}}
 			s.results[commandName("own")] = probes.Result{Facts: []byte(c.facts)}
 			if err := s.judge([]check{c.check}); err != nil || s.outcomes[c.check.id].status != want {

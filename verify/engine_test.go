@@ -18,6 +18,7 @@ import (
 	"github.com/imgsmith/imgsmith/internal/docker"
 	"github.com/imgsmith/imgsmith/internal/rig"
 	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 	"github.com/imgsmith/imgsmith/verify/runner"
@@ -126,7 +127,7 @@ func TestInAnEngine(t *testing.T) {
 			s := newSubject(Options{Level: report.Standard}, report.Launch{})
 			in := must(dockerrunner.New(engine.Client, id, dockerrunner.Launch{ShmBytes: bytes}))
 			s.results = must(probes.Run(t.Context(), in, probes.Batch{Requests: sharedMemoryProbes(s)}))
-			if got := on(sharedMemoryName, judgeSharedMemory)(s); got.status != want || !strings.Contains(got.summary, size(bytes)) {
+			if got := on(sharedMemoryName, judgeSharedMemory)(s); got.status != want || !strings.Contains(got.summary, phrase.Size(bytes)) {
 				t.Errorf("%d bytes: %s, %s", bytes, got.status, got.summary)
 			}
 		}

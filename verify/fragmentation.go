@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
@@ -58,13 +59,13 @@ func (f fragmentationFacts) weigh(limit *float64, advice string) outcome {
 	}
 	worst := f.worst()
 	figures := fmt.Sprintf("waste %.2f with the %s allocator (%s trace); largest block %s of %s free",
-		worst.waste(), f.Allocator, worst.Name, size(worst.LargestBlock), size(worst.FreeUnderCap))
+		worst.waste(), f.Allocator, worst.Name, phrase.Size(worst.LargestBlock), phrase.Size(worst.FreeUnderCap))
 	for _, trace := range f.Traces {
 		if err := trace.FirstRefusal.hostFault(); err != nil {
 			return blameHost(err)
 		}
 		if trace.Refused > 0 {
-			figures += fmt.Sprintf("; fragmentation made %s of the %s trace fail", count(trace.Refused, "allocation"), trace.Name)
+			figures += fmt.Sprintf("; fragmentation made %s of the %s trace fail", phrase.Count(trace.Refused, "allocation"), trace.Name)
 		}
 	}
 	switch {

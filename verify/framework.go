@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
@@ -114,12 +115,12 @@ func judgeCuPyBuild(s *subject, found buildFacts) outcome {
 
 func judgeCuDNNVersion(s *subject, found libraryFacts) outcome {
 	// This is the rule by which torch refuses a cuDNN, which it does only at its first use.
-	loaded, built := firstParts(found.Version, 2), firstParts(found.BuiltFor, 2)
-	if loaded != "" && built != "" && (firstParts(loaded, 1) != firstParts(built, 1) || older(loaded, built)) {
+	loaded, built := versions.Prefix(found.Version, 2), versions.Prefix(found.BuiltFor, 2)
+	if loaded != "" && built != "" && (versions.Prefix(loaded, 1) != versions.Prefix(built, 1) || older(loaded, built)) {
 		return fail("torch was compiled against cuDNN %s, but loads %s from %s", found.BuiltFor, found.Version, found.Path).
 			withFix("install cuDNN %s, and take any other copy off LD_LIBRARY_PATH", found.BuiltFor)
 	}
-	return found.against("cuDNN", firstParts(s.promise.Tuple.CuDNN, 3))
+	return found.against("cuDNN", versions.Prefix(s.promise.Tuple.CuDNN, 3))
 }
 
 // tolerances bound, for each type, the largest error as a share of the largest value.

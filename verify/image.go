@@ -9,6 +9,7 @@ import (
 	pep440 "github.com/aquasecurity/go-pep440-version"
 
 	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
@@ -116,7 +117,7 @@ func judgeLock(s *subject, found packageFacts) outcome {
 	case len(added) > 0:
 		return warn("installed but not locked: %s", some(added)).withFix("move them from the run step to pip in the recipe, so that they are pinned")
 	}
-	return pass("%s installed as locked", count(len(s.promise.Packages), "package"))
+	return pass("%s installed as locked", phrase.Count(len(s.promise.Packages), "package"))
 }
 
 // sameVersion allows for spellings, such as 1.0 and 1.0.0.

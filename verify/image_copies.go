@@ -3,6 +3,9 @@ package verify
 import (
 	"path"
 	"strings"
+
+	"github.com/imgsmith/imgsmith/internal/versions"
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 )
 
 var librarySetProbe = probe("image_copies.copies", nativeProcess)
@@ -62,11 +65,11 @@ func judgeLibrarySet(s *subject, found librarySetFacts) outcome {
 				withFix(fix, c.Loaded, path.Dir(c.Own)))
 		}
 	}
-	return all.or(pass("%s, from one consistent set", count(found.Files, "loaded file")))
+	return all.or(pass("%s, from one consistent set", phrase.Count(found.Files, "loaded file")))
 }
 
 // isAsNew holds where the file's name shows the wheel's minor release or a later one, as libcudnn.so.9.10.2 does.
 func (c shadowedLibrary) isAsNew(wheel string) bool {
 	_, version, _ := strings.Cut(path.Base(c.Real), ".so.")
-	return strings.Contains(version, ".") && firstParts(version, 1) == firstParts(wheel, 1) && !older(firstParts(version, 2), firstParts(wheel, 2))
+	return strings.Contains(version, ".") && versions.Prefix(version, 1) == versions.Prefix(wheel, 1) && !older(versions.Prefix(version, 2), versions.Prefix(wheel, 2))
 }

@@ -3,6 +3,8 @@ package verify
 import (
 	"fmt"
 	"strings"
+
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 )
 
 var filesProbe = probe("image_files.conflicts", "environment")
@@ -40,5 +42,5 @@ func judgeFiles(_ *subject, found fileFacts) outcome {
 			all.add(failIf(c.Code, "%s both install %s, and that of %s is overwritten", owners, what, losers).withFix(fix, owners))
 		}
 	}
-	return all.or(pass("%s, none overwritten by another package", count(found.Files, "file")))
+	return all.or(pass("%s, none overwritten by another package", phrase.Count(found.Files, "file")))
 }

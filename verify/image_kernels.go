@@ -8,8 +8,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 	tables "github.com/imgsmith/imgsmith/recipes/facts"
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 )
 
@@ -69,7 +71,7 @@ func judgeGPUCode(s *subject, packages []gpuPackage) outcome {
 			all = append(all, p.gaps(gpu, targets.Driver)...)
 		}
 		tooNew := func(file gpuFile) bool {
-			return targets.Driver != "" && older(firstParts(cudaOfDriver(targets.Driver), 1), file.cudaMajor())
+			return targets.Driver != "" && older(versions.Prefix(cudaOfDriver(targets.Driver), 1), file.cudaMajor())
 		}
 		for _, file := range p.Files {
 			if tooNew(file) && (file.Module || file.Linked || !slices.ContainsFunc(p.Files, func(other gpuFile) bool { return !tooNew(other) })) {
@@ -81,7 +83,7 @@ func judgeGPUCode(s *subject, packages []gpuPackage) outcome {
 	if len(targets.GPUs) == 0 {
 		return all.or(pass("no extension lacks its GPU code; no targets.gpus to compare it with"))
 	}
-	return all.or(pass("the GPU code of %s covers %s", count(len(packages), "package"), count(len(targets.GPUs), "target")))
+	return all.or(pass("the GPU code of %s covers %s", phrase.Count(len(packages), "package"), phrase.Count(len(targets.GPUs), "target")))
 }
 
 // gaps fail a package that cannot use a GPU at all, and warn of one that can in part.
@@ -119,7 +121,7 @@ func (f gpuFile) serves(capability string) (runs bool, cuda string) {
 		built, ptx := parts[2]+"."+parts[3], parts[1] == "compute"
 		switch {
 		case older(capability, built), parts[4] == "a" && built != capability:
-		case parts[2] != firstParts(capability, 1) && (!ptx || parts[4] == "f"):
+		case parts[2] != versions.Prefix(capability, 1) && (!ptx || parts[4] == "f"):
 		case !ptx:
 			return true, ""
 		case !runs || older(cudaOfPTX(parts[5], parts[6]), cuda):
@@ -145,7 +147,7 @@ func (f gpuFile) isSpecific() bool {
 func (f gpuFile) cudaMajor() string {
 	for _, code := range f.Code {
 		if parts := gpuCodeForm.FindStringSubmatch(code); f.CUDAMajor == "" && parts != nil && parts[5] != "" {
-			return firstParts(cudaOfPTX(parts[5], parts[6]), 1)
+			return versions.Prefix(cudaOfPTX(parts[5], parts[6]), 1)
 		}
 	}
 	return f.CUDAMajor
@@ -169,8 +171,8 @@ func compilesPTX(driver, cuda string) bool {
 func cudaOfDriver(driver string) string {
 	newest := "10.2"
 	for _, toolkit := range tables.Toolkits() {
-		if !older(firstParts(driver, 1), toolkit.Branch) {
-			newest = firstParts(toolkit.Version, 2)
+		if !older(versions.Prefix(driver, 1), toolkit.Branch) {
+			newest = versions.Prefix(toolkit.Version, 2)
 		}
 	}
 	return newest

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
 
@@ -75,9 +76,9 @@ func judgeLinkage(s *subject, found linkageFacts) outcome {
 		all.add(fail("TensorFlow would fall back to the CPU, as it cannot find %s", strings.Join(absent, ", ")).
 			withFix("name tensorflow in the recipe, or install tensorflow[and-cuda]"))
 	}
-	summary := count(found.Files, "native file") + " resolved"
+	summary := phrase.Count(found.Files, "native file") + " resolved"
 	if optional > 0 {
-		summary += fmt.Sprintf(", but for %s whose libraries are not installed", count(optional, "optional one"))
+		summary += fmt.Sprintf(", but for %s whose libraries are not installed", phrase.Count(optional, "optional one"))
 	}
 	return all.or(pass("%s", summary))
 }

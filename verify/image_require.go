@@ -2,12 +2,16 @@ package verify
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 	tables "github.com/imgsmith/imgsmith/recipes/facts"
 )
@@ -19,7 +23,12 @@ func refusedTargets(env map[string]string, targets recipes.Targets) (all finding
 	}
 	env = maps.Clone(env)
 	if version := env["CUDA_VERSION"]; version != "" && env["NVIDIA_REQUIRE_CUDA"] == "" { // as the toolkit assumes
-		env["NVIDIA_REQUIRE_CUDA"] = "cuda>=" + firstParts(version, 2)
+		parsed, err := semver.NewVersion(version)
+		if err != nil {
+			return findings{fail("CUDA_VERSION=%s is not a version, so the container toolkit's hook refuses to start the image", version).
+				withFix("set CUDA_VERSION to a number such as 12.8, or give the variable another name")}
+		}
+		env["NVIDIA_REQUIRE_CUDA"] = fmt.Sprintf("cuda>=%d.%d", parsed.Major(), parsed.Minor())
 	}
 	gpus := targets.GPUs
 	if len(gpus) == 0 {
@@ -70,7 +79,7 @@ func (h targetHost) meets(condition string) bool {
 		have = cudaOfDriver(h.driver)
 	case key == "driver" && h.driver != "":
 		if have = h.driver; !strings.Contains(have, ".") { // a branch stands for its latest release
-			wanted = firstParts(wanted, 1)
+			wanted = versions.Prefix(wanted, 1)
 		}
 	}
 	switch {

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	pep440 "github.com/aquasecurity/go-pep440-version"
+
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 )
 
 var requirementsProbe = probe("image_requirements.applicable", "environment")
@@ -32,7 +34,7 @@ func judgeRequirements(s *subject, all []requirement) outcome {
 			found.add(failIf(certain, "%s needs %s%s, but %s is installed", r.Package, r.Needs, r.Versions, version).withFix(fix))
 		}
 	}
-	return found.or(pass("%s between packages met", count(len(all), "requirement")))
+	return found.or(pass("%s between packages met", phrase.Count(len(all), "requirement")))
 }
 
 // admits gives the benefit of the doubt to what cannot be compared, such as a distributor's 1.0-ubuntu1.

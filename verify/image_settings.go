@@ -133,13 +133,16 @@ func (s *subject) driverLibrariesWanted() map[string]string {
 	return wanted
 }
 
+// spacedWords are one word to the toolkit, which splits only at commas.
+var spacedWords = regexp.MustCompile(`\w +\w`)
+
 func capabilityProblems(setting string, wanted map[string]string) (all findings) {
 	given := []string{"compute", "utility"} // the toolkit's default
 	if setting != "" {
 		given = strings.FieldsFunc(setting, func(c rune) bool { return c == ',' || c == ' ' })
 	}
 	mended := slices.DeleteFunc(slices.Clone(given), func(word string) bool { return !slices.Contains(knownCapabilities, word) })
-	if len(mended) < len(given) {
+	if len(mended) < len(given) || spacedWords.MatchString(setting) {
 		all.add(fail("NVIDIA_DRIVER_CAPABILITIES=%s has a word that the container toolkit refuses", setting))
 	}
 	lacks := func(group string) bool {

@@ -6,6 +6,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 	"github.com/imgsmith/imgsmith/verify/runner"
@@ -82,5 +83,5 @@ func judgeStranger(s *subject) outcome {
 	if len(folders) > 0 {
 		all.add(warn("an unknown UID cannot cache kernels in %s", strings.Join(folders, " or ")).withFix("set env: {%s}", strings.Join(lines, ", ")))
 	}
-	return all.or(pass("%s imported under an unknown UID with a read-only home", count(len(s.requested()), "requested package")))
+	return all.or(pass("%s imported under an unknown UID with a read-only home", phrase.Count(len(s.requested()), "requested package")))
 }

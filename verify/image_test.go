@@ -154,6 +154,19 @@ func TestNVIDIARequire(t *testing.T) {
 	}
 }
 
+func TestSettingsThatTheToolkitsHookCannotRead(t *testing.T) {
+	for version, starts := range map[string]bool{"12.8.1": true, "12": true, "cu128": false} {
+		if refused := refusedTargets(map[string]string{"CUDA_VERSION": version}, recipes.Targets{Driver: "570"}); (len(refused) == 0) != starts {
+			t.Errorf("%s: %v", version, refused)
+		}
+	}
+	for setting, starts := range map[string]bool{"compute, utility": true, "compute utility": false} {
+		if refused := capabilityProblems(setting, nil); (len(refused) == 0) != starts {
+			t.Errorf("%s: %v", setting, refused)
+		}
+	}
+}
+
 func TestAdmitsLoopback(t *testing.T) {
 	for list, want := range map[string]bool{"^docker0": true, "^lo,docker": false, "^=docker0,lo": false, "eth": false, "eth0,lo": true, "=l": false} {
 		if admitsLoopback(list) != want {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
@@ -100,5 +101,5 @@ func judgeImports(s *subject) outcome {
 	case len(doubtful) > 0:
 		return warn("%s", some(doubtful)).withFix("if you import it yourself, add that module's package under pip")
 	}
-	return pass("%s imported", count(len(s.requested()), "requested package"))
+	return pass("%s imported", phrase.Count(len(s.requested()), "requested package"))
 }

@@ -6,20 +6,7 @@ import (
 	"strings"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
-)
-
-// The values of CUresult that tell whose fault a failure is.
-const (
-	cudaOutOfMemory       = 2
-	cudaStubLibrary       = 34
-	cudaDeviceUnavailable = 46
-	cudaNoDevice          = 100
-	cudaInvalidDevice     = 101
-	cudaInvalidPTX        = 218
-	cudaNoJITCompiler     = 221
-	cudaNotSupported      = 801
-	cudaSystemNotReady    = 802
-	cudaDriverMismatch    = 803
+	"github.com/imgsmith/imgsmith/verify/internal/probes"
 )
 
 const (
@@ -45,9 +32,9 @@ func blameForNoCUDA(hostDriver string, given hostFacts, found driverFacts) outco
 	problem := cmp.Or(firstLine(found.Error), "CUDA finds no GPU")
 	visible, visibleSet := given.Env["CUDA_VISIBLE_DEVICES"]
 	switch {
-	case found.Code == cudaStubLibrary:
+	case found.Code == probes.CUDAStubLibrary:
 		return fail("%s is a stub for linking, and is loaded in place of the host's driver", found.Libcuda).withFix(removeLibcuda)
-	case visibleSet && (found.Code == cudaNoDevice || found.Code == cudaInvalidDevice || found.Error == ""):
+	case visibleSet && (found.Code == probes.CUDANoDevice || found.Code == probes.CUDAInvalidDevice || found.Error == ""):
 		return fail("CUDA_VISIBLE_DEVICES=%q hides every GPU", visible).withFix(unsetVisibleDevices)
 	case found.isCompat() && hostDriver != "" && older(hostDriver, found.version()):
 		return blameHost(fault.Host("driver %s is older than the image's CUDA, and forward compatibility does not work here (%s)", hostDriver, problem).
@@ -83,9 +70,9 @@ func admits(capabilities, group string) bool {
 func hostDriverFix(given hostFacts, code int) string {
 	files := strings.Join(given.DeviceFiles, " ")
 	switch {
-	case code == cudaSystemNotReady:
+	case code == probes.CUDASystemNotReady:
 		return "start the nvidia-fabricmanager whose version is the driver's"
-	case code == cudaDriverMismatch:
+	case code == probes.CUDADriverMismatch:
 		return "the driver's libraries and its kernel module differ: reboot the host"
 	case strings.Contains(files, "/dev/nvidiactl") && !strings.Contains(files, "/dev/nvidia-uvm"):
 		return "the container has no /dev/nvidia-uvm: run nvidia-modprobe -u -c 0 on the host, and regenerate any CDI specification"

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
@@ -46,13 +47,13 @@ func judgeSharedMemory(s *subject, found sharedMemoryFacts) outcome {
 	switch {
 	case found.Error != "":
 		return fail("as launched, /dev/shm has %s and does not give the %s that NCCL needs for %s: %s",
-			size(found.Bytes), size(s.shmNeeded()), count(s.mostRanks(), "rank"), found.Error).withFix(fixShm)
+			phrase.Size(found.Bytes), phrase.Size(s.shmNeeded()), phrase.Count(s.mostRanks(), "rank"), found.Error).withFix(fixShm)
 	case found.Bytes == 0: // a tmpfs without a limit
 		return pass("/dev/shm has no limit")
 	case found.Bytes < roomyShm:
-		return warn("as launched, /dev/shm has %s: NCCL may hang with more ranks, and data loaders may crash", size(found.Bytes)).withFix(fixShm)
+		return warn("as launched, /dev/shm has %s: NCCL may hang with more ranks, and data loaders may crash", phrase.Size(found.Bytes)).withFix(fixShm)
 	}
-	return pass("/dev/shm has %s", size(found.Bytes))
+	return pass("/dev/shm has %s", phrase.Size(found.Bytes))
 }
 
 func (s *subject) gpuPairs() (pairs [][2]int) {

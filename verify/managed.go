@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
+	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
 
@@ -30,10 +32,10 @@ func judgeManaged(s *subject, found managedFacts) outcome {
 	for index, gpu := range found.GPUs {
 		problem := cmp.Or(gpu.Error, "the CPU and the GPU see different bytes")
 		switch {
-		case gpu.Unsupported || gpu.Code == cudaNotSupported:
+		case gpu.Unsupported || gpu.Code == probes.CUDANotSupported:
 		case slices.Equal(gpu.Squares, squares) && gpu.LastWord == filled:
 			working++
-		case gpu.Code == cudaOutOfMemory && s.gpus()[index].FreeBytes < starvedBytes:
+		case gpu.Code == probes.CUDAOutOfMemory && s.gpus()[index].FreeBytes < starvedBytes:
 			return blameHost(gpuFull(s.gpus()[index].FreeBytes))
 		case driver.shadows(s.host().Driver):
 			return fail("managed memory does not work on GPU %d through %s: %s", index, driver.Libcuda, problem).withFix(removeLibcuda)
@@ -45,5 +47,5 @@ func judgeManaged(s *subject, found managedFacts) outcome {
 	if working == 0 {
 		return skip(report.NotOffered, "this GPU has no managed memory, as on some virtual GPUs")
 	}
-	return pass("the CPU and a kernel share 1 MiB on %s", count(working, "GPU"))
+	return pass("the CPU and a kernel share 1 MiB on %s", phrase.Count(working, "GPU"))
 }

@@ -3,6 +3,7 @@ package verify
 import (
 	"slices"
 
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 )
 
@@ -74,7 +75,7 @@ func judgeRelease(s *subject, found releaseFacts) outcome {
 	if len(found.GPUs) != len(s.gpus()) || found.Bytes != gib {
 		return nonsense()
 	}
-	decided := pass("1 GiB allocated, written and wholly released on %s", count(len(found.GPUs), "GPU"))
+	decided := pass("1 GiB allocated, written and wholly released on %s", phrase.Count(len(found.GPUs), "GPU"))
 	for gpu, attempts := range found.GPUs {
 		released, lost := false, 0
 		for _, attempt := range attempts {
@@ -82,7 +83,7 @@ func judgeRelease(s *subject, found releaseFacts) outcome {
 				return fail("GPU %d gave back %v where %d was written", gpu, attempt.Read, found.Written).withFix(inspectGPU)
 			}
 			if attempt.Kept > 0 {
-				return fail("the allocator kept %s on GPU %d after it was freed", size(attempt.Kept), gpu).withFix(fixAllocator)
+				return fail("the allocator kept %s on GPU %d after it was freed", phrase.Size(attempt.Kept), gpu).withFix(fixAllocator)
 			}
 			missing := attempt.FreeBefore - attempt.FreeAfter
 			released = released || missing <= releaseSlack && attempt.FreeBefore-attempt.FreeHeld >= gib-releaseSlack

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
@@ -91,7 +92,7 @@ type allReduceFacts struct {
 // sums knows that rank r, counted from 1, sends r, 2r, 3r, 4r over and over.
 func (f allReduceFacts) sums(ranks int) outcome {
 	if len(f.Received) != ranks {
-		return fail("%s took part, but there are %s", count(len(f.Received), "rank"), count(ranks, "GPU")).
+		return fail("%s took part, but there are %s", phrase.Count(len(f.Received), "rank"), phrase.Count(ranks, "GPU")).
 			withFix("look for code in the image that hides GPUs as Python starts")
 	}
 	sum := float64(ranks * (ranks + 1) / 2)
@@ -101,7 +102,7 @@ func (f allReduceFacts) sums(ranks int) outcome {
 			return fail("rank %d received %v, where every sum should be %v", rank, groups, right).withFix(fixNCCL)
 		}
 	}
-	return pass("right sums across %s", count(ranks, "rank"))
+	return pass("right sums across %s", phrase.Count(ranks, "rank"))
 }
 
 func judgeAllReduce(s *subject) outcome {

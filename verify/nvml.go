@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
@@ -43,7 +44,7 @@ func judgeNVML(s *subject, found nvmlFacts) outcome {
 	ofImage := !found.Mounted && strings.TrimPrefix(path.Base(found.Path), "libnvidia-ml.so.") != s.host().Driver
 	switch {
 	case problem == "":
-		return pass("NVML and the driver API agree on %s", count(len(s.gpus()), "GPU"))
+		return pass("NVML and the driver API agree on %s", phrase.Count(len(s.gpus()), "GPU"))
 	case ofImage:
 		return fail("%s is loaded in place of the host's NVML: %s", found.Path, problem).withFix(removeNVML)
 	}

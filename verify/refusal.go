@@ -2,6 +2,7 @@ package verify
 
 import (
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 )
 
@@ -28,9 +29,9 @@ func (r *refusal) hostFault() error {
 	case r == nil || r.Reserved+r.Bytes+roundingBytes > fragmentationCap:
 		return nil
 	case r.GPUFreeBytes < r.Bytes+roundingBytes:
-		return fault.Host("an allocation of %s failed, as another process has filled the GPU: only %s is free", size(r.Bytes), size(r.GPUFreeBytes)).WithFix(freeTheGPU)
+		return fault.Host("an allocation of %s failed, as another process has filled the GPU: only %s is free", phrase.Size(r.Bytes), phrase.Size(r.GPUFreeBytes)).WithFix(freeTheGPU)
 	}
-	return fault.Host("the host's driver refused %s, although %s of the GPU is free", size(r.Bytes), size(r.GPUFreeBytes)).
+	return fault.Host("the host's driver refused %s, although %s of the GPU is free", phrase.Size(r.Bytes), phrase.Size(r.GPUFreeBytes)).
 		WithFix("look for a quota of MPS or of a GPU-sharing layer, and at the host's own memory")
 }
 
@@ -40,7 +41,7 @@ func starvation(failure *probes.Failure) error {
 	case failure.GPUFreeBytes != nil && *failure.GPUFreeBytes < starvedBytes:
 		return gpuFull(*failure.GPUFreeBytes)
 	case failure.HostFreeBytes != nil && *failure.HostFreeBytes < hostStarvedBytes:
-		return fault.Host("an allocation failed, as the host has only %s of memory left", size(*failure.HostFreeBytes)).
+		return fault.Host("an allocation failed, as the host has only %s of memory left", phrase.Size(*failure.HostFreeBytes)).
 			WithFix("free some memory on the host, or verify on a larger one")
 	}
 	return nil
@@ -49,8 +50,8 @@ func starvation(failure *probes.Failure) error {
 // explainRefusal is for a probe that ran out of memory while the GPU and the host had room.
 func explainRefusal(failure *probes.Failure) outcome {
 	if failure.IdleBytes >= notableIdleBytes {
-		return fail("out of memory through fragmentation: the allocator holds %s that it cannot use", size(failure.IdleBytes)).withFix("%s", envAdvice(expandableSegments))
+		return fail("out of memory through fragmentation: the allocator holds %s that it cannot use", phrase.Size(failure.IdleBytes)).withFix("%s", envAdvice(expandableSegments))
 	}
-	return fail("out of memory, although %s of the GPU is free: %s", size(*failure.GPUFreeBytes), firstLine(failure.Message)).
+	return fail("out of memory, although %s of the GPU is free: %s", phrase.Size(*failure.GPUFreeBytes), firstLine(failure.Message)).
 		withFix("look for a limit in the image, such as CUPY_GPU_MEMORY_LIMIT or a memory fraction set as Python starts")
 }

@@ -39,7 +39,7 @@ func Preflight(ctx context.Context, in runner.Runner, promise recipes.Image) err
 
 func enoughFree(gpus []smiGPU) error {
 	for _, gpu := range gpus {
-		if gpu.freeKnown && gpu.free < neededBytes {
+		if gpu.freeKnown && gpu.free < probes.NeededGPUBytes {
 			return gpuFull(gpu.free)
 		}
 	}

@@ -9,10 +9,11 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
-	pep440 "github.com/aquasecurity/go-pep440-version"
 
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/recipes/solve"
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
 
@@ -65,7 +66,7 @@ func (s *subject) statements() []statement {
 		built, _ := facts[struct{ CUDA string }](s, torchProbe.Name)
 		variant := "cpu"
 		if built.CUDA != "" {
-			variant = "cu" + strings.ReplaceAll(built.CUDA, ".", "")
+			variant = versions.Variant(built.CUDA)
 		}
 		torch.seen, torch.holds = torch.seen+"+"+variant, variant == build
 	}
@@ -108,17 +109,11 @@ func (s *subject) unmetRequirements() (unmet []string, compared int) {
 		if r.Name == "" || r.Marker != "" || r.Constraint && !present {
 			continue
 		}
-		if compared++; !present || !meetsSpecifier(installed, r.Specifier) {
+		if compared++; !present || !versions.Satisfies(installed, r.Specifier) {
 			unmet = append(unmet, fmt.Sprintf("%s is %s, but the recipe has %[1]s%[3]s", r.Name, cmp.Or(installed, "absent"), r.Specifier))
 		}
 	}
 	return unmet, compared
-}
-
-func meetsSpecifier(installed, specifier string) bool {
-	version, versionErr := pep440.Parse(installed)
-	allowed, err := pep440.NewSpecifiers(specifier)
-	return specifier == "" || versionErr == nil && err == nil && allowed.Check(version)
 }
 
 func judgeStated(s *subject) outcome {
@@ -142,5 +137,5 @@ func judgeStated(s *subject) outcome {
 	case len(parts)+compared == 0:
 		return skip(report.NotOffered, "the recipe states no version and no package")
 	}
-	return pass("%s and %s as the recipe states", count(len(parts), "version"), count(compared, "package"))
+	return pass("%s and %s as the recipe states", phrase.Count(len(parts), "version"), phrase.Count(compared, "package"))
 }

@@ -17,7 +17,7 @@ type subject struct {
 	launch  report.Launch
 	// inspectable says that an engine can read the image without running it.
 	inspectable bool
-	emulation   *emulation
+	emulated    string // the image's platform, if that is not the host's
 	// promise is the zero value when nothing is promised.
 	promise recipes.Image
 	// damagedLock is why the lock in the image could not be used.

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/versions"
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
@@ -48,7 +50,7 @@ func judgeRuntime(s *subject) outcome {
 	switch {
 	case loaded == "":
 		return skip(report.NotOffered, "the image loads no CUDA runtime")
-	case older(firstParts(supported, 1), firstParts(loaded, 1)):
+	case older(versions.Prefix(supported, 1), versions.Prefix(loaded, 1)):
 		return blameHost(fault.Host("driver %s is too old for the image's CUDA %s: it supports up to %s", s.host().Driver, loaded, supported).WithFix(upgradeDriver))
 	case older(supported, loaded):
 		return pass("CUDA %s runs on this driver for %s through minor-version compatibility", loaded, supported).
@@ -146,5 +148,5 @@ func judgeDeviceQuery(s *subject, found nvccFacts) outcome {
 	case !slices.Equal(found.Lines, right):
 		return fail("the device query printed %q, and should have printed %q", found.Lines, right).withFix("reinstall the toolkit; if other images are wrong here too, suspect the GPU")
 	}
-	return pass("nvcc's program gives right results on %s", count(len(right), "GPU"))
+	return pass("nvcc's program gives right results on %s", phrase.Count(len(right), "GPU"))
 }

@@ -3,8 +3,8 @@ package verify
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
@@ -90,13 +90,13 @@ func (s *subject) tuple() recipes.Tuple {
 		return found.release()
 	}
 	seen := recipes.Tuple{
-		CUDA: version(s.cudaProbe().Name), Python: firstParts(s.python().Version, 2), OS: s.python().OS,
+		CUDA: version(s.cudaProbe().Name), Python: versions.Prefix(s.python().Version, 2), OS: s.python().OS,
 		Torch: version(torchProbe.Name), CuPy: version(cupyBuildProbe.Name), TensorFlow: version(tensorFlowBuildProbe.Name),
 		NCCL: version(libraryName("nccl")), CuDNN: version(libraryName("cudnn")),
 	}
 	// The library knows three parts of its version. Its package has a fourth.
 	for _, spelt := range []string{s.installed("nvidia-cudnn", "-cu"), s.promise.Tuple.CuDNN} {
-		if firstParts(spelt, 3) == seen.CuDNN {
+		if versions.Prefix(spelt, 3) == seen.CuDNN {
 			seen.CuDNN = spelt
 			break
 		}
@@ -141,8 +141,3 @@ func judgeTuple(s *subject) outcome {
 
 // keeps says whether a promise, if there is one, is kept.
 func keeps(promised, seen string) bool { return promised == "" || sameVersion(seen, promised) }
-
-func firstParts(version string, n int) string {
-	parts := strings.Split(version, ".")
-	return strings.Join(parts[:min(n, len(parts))], ".")
-}

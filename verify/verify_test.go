@@ -138,7 +138,7 @@ func TestWhatDoesNotBlock(t *testing.T) {
 		"no Triton before Volta":     both(capability("6.1"), ends(tritonProbe.Name, probes.Crash)),
 		"TensorFlow too":             (*replay).addTensorFlow,
 		"a minor version too new":    both(sets(gpusProbe.Name, "api_version", 13000), sets(libraryName("cudart"), "version", "13.2"), func(r *replay) { r.options.Promise.Tuple.CUDA = "" }),
-		"no managed memory":          sets(managedProbe.Name, "gpus", []object{{"error": "not supported", "code": cudaNotSupported}}),
+		"no managed memory":          sets(managedProbe.Name, "gpus", []object{{"error": "not supported", "code": probes.CUDANotSupported}}),
 		"a driver without NVML":      sets(nvmlProbe.Name, "", object{"error": noNVML}),
 		"a MIG instance":             both(sets(nvmlProbe.Name, "gpus/0/mig", true), sets(gpusProbe.Name, "gpus/0/memory_bytes", 10*gib)),
 		"no telemetry":               ends(telemetryName, probes.Crash),

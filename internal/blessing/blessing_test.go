@@ -1,6 +1,7 @@
 package blessing
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"os"
@@ -24,9 +25,11 @@ func setCheck(r *report.Report, id string, status report.Status, reason report.R
 	}
 }
 
+func refusal(s Standing) error { return cmp.Or(s.Failing(), s.Unproven()) }
+
 func refuses(t *testing.T, name string, s Standing, want string) {
 	t.Helper()
-	if err := s.Refusal(); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+	if err := refusal(s); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 		t.Errorf("%s: got %v, want %q", name, err, want)
 	}
 }
@@ -100,7 +103,7 @@ func TestAFailureStandsUntilALaterPassRepeatsIt(t *testing.T) {
 		pass, failure := evidencetest.Passed(t, digest, lock), evidencetest.Failed(t, digest, lock)
 		failure.Time = pass.Time.Add(-time.Second)
 		c.change(failure)
-		if err := Judge(digest, lock, []*report.Report{failure, pass}).Refusal(); (err == nil) != c.cleared {
+		if err := refusal(Judge(digest, lock, []*report.Report{failure, pass})); (err == nil) != c.cleared {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/imgsmith/imgsmith/internal/targets"
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/recipes/facts"
 	"github.com/imgsmith/imgsmith/verify/report"
@@ -98,7 +99,7 @@ func codeIn(lock *recipes.Image) (all []code) {
 	tuple := lock.Tuple
 	if tuple.Torch != "" {
 		build := first(facts.TorchBuildsFor(lock.Platform), func(b facts.TorchBuild) bool {
-			return b.Version == tuple.Torch && b.Variant == "cu"+strings.ReplaceAll(tuple.CUDA, ".", "")
+			return b.Version == tuple.Torch && b.Variant == versions.Variant(tuple.CUDA)
 		})
 		all = append(all, code{build.Cubins, build.PTX})
 	}

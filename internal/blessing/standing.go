@@ -131,6 +131,3 @@ func (s Standing) Failing() error {
 	return fault.Check("the image cannot be blessed: it failed on %s", strings.Join(failures, ", and on ")).
 		WithFix("mend the recipe; if the host was at fault, attach a later pass from as many GPUs of that type, under that driver branch, at that level")
 }
-
-// Refusal is the error for an image that may not be blessed now.
-func (s Standing) Refusal() error { return cmp.Or(s.Failing(), s.Unproven()) }

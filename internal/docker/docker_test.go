@@ -252,3 +252,7 @@ func TestCheckGPUWithoutCDI(t *testing.T) {
 	err := GPUFault(errors.New(`could not select device driver "cdi" with capabilities: [[gpu]]`))
 	expectFault(t, err, fault.ExitHost, `"cdi": true`)
 }
+
+func TestDocker29WithoutTheToolkitIsAFaultOfTheHost(t *testing.T) {
+	expectFault(t, GPUFault(errors.New("AMD CDI spec not found")), fault.ExitHost, "cannot hand out GPUs")
+}

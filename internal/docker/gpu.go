@@ -38,6 +38,9 @@ func badGPUs(gpus string, err error) error {
 		WithFix("write all, a count, device=0 or device=0,1")
 }
 
+// noGPUDriver is how an engine that started without NVIDIA's toolkit refuses. Docker 29 then tries AMD's.
+var noGPUDriver = regexp.MustCompile(`could not select device driver|failed to discover GPU vendor|AMD CDI spec not found`)
+
 // gpuFaults are the ways in which a host refuses to start any container with a GPU. The first that matches counts.
 var gpuFaults = []struct {
 	pattern    *regexp.Regexp
@@ -46,7 +49,7 @@ var gpuFaults = []struct {
 	{regexp.MustCompile(`could not select device driver "cdi"`),
 		"the Docker engine has CDI switched off, or is older than Docker 25",
 		`set "features": {"cdi": true} in daemon.json and restart Docker, or use --gpus all`},
-	{regexp.MustCompile(`could not select device driver|failed to discover GPU vendor`),
+	{noGPUDriver,
 		"the Docker engine cannot hand out GPUs",
 		"on a machine with an NVIDIA GPU, install the NVIDIA Container Toolkit and restart Docker"},
 	{regexp.MustCompile(`unsatisfied condition`),

@@ -45,6 +45,9 @@ func (t Trial) Given() bool { return t.reachedCommand() && notExecutable.MatchSt
 // Withheld says whether the container is known to have been set up without the device.
 func (t Trial) Withheld() bool { return t.reachedCommand() && noSuchFile.MatchString(t.Error) }
 
+// LacksToolkit says whether the engine knows no way to hand out NVIDIA's GPUs.
+func (t Trial) LacksToolkit() bool { return noGPUDriver.MatchString(t.Error) }
+
 // Fault is the known fault of the host that kept the container from being set up, if any.
 // No other error counts: the toolkit's hooks may stumble over a root with nothing in it.
 func (t Trial) Fault() error {

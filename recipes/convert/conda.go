@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/usertext"
 	"github.com/imgsmith/imgsmith/recipes/internal/pipfile"
 )
 
@@ -99,12 +100,12 @@ func (sh *interpreter) condaCommand(words []string) bool {
 		}
 		path, found := sh.finder(sh.cwd, sh.mounts)(a.value)
 		file, err := readSource(path)
-		read := sh.condaList
+		read := (*draft).condaList
 		if condaKey.MatchString(file.text) {
-			read = sh.conda
+			read = (*draft).conda
 		}
-		if !found || err != nil || read(file) != nil {
-			sh.remark(Omitted, sh.at, "conda "+quote(words...), "%s is missing, or is not a conda environment", a.value)
+		if !found || err != nil || limited(read)(sh.draft, file) != nil {
+			sh.remark(Omitted, sh.at, "conda "+quote(words...), "%s is missing, is not a conda environment, or is larger than %s", a.value, usertext.Size(maxParsedBytes))
 		}
 	}
 	for _, spec := range given[1:] {

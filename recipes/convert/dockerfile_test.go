@@ -99,6 +99,13 @@ func TestTorchDecidesItsVersionAndCUDA(t *testing.T) {
 		remarks(Changed, "CUDA 12.1").remarks(Unneeded, "torch==2.3.0").remarks(Omitted, "pip uninstall")
 }
 
+func TestACondaFileThatAStepNamesHasTheSameLimit(t *testing.T) {
+	files{
+		"env.yml":    "dependencies: [scipy]\n" + strings.Repeat("#\n", maxParsedBytes/2),
+		"Dockerfile": "FROM ubuntu\nCOPY env.yml /\nRUN conda env create -f /env.yml\n",
+	}.importing(t, "Dockerfile", Options{}).remarks(Omitted, "larger than 256 KiB")
+}
+
 func TestWhatDependsOnAnEarlierStepStaysAStep(t *testing.T) {
 	files{"requirements.txt": "ours", "src/a.py": "", "Dockerfile": `FROM ubuntu
 RUN rm -rf /app && mkdir /app

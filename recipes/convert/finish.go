@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/recipes/solve"
 )
@@ -55,7 +56,7 @@ func (d *draft) settleCUDA() {
 	switch {
 	case wanted == "" || wanted == d.recipe.CUDA:
 	case d.recipe.Base.Image != "":
-		d.recipe.Pip = append(d.recipe.Pip, "--extra-index-url https://download.pytorch.org/whl/cu"+strings.ReplaceAll(wanted, ".", ""))
+		d.recipe.Pip = append(d.recipe.Pip, "--extra-index-url https://download.pytorch.org/whl/"+versions.Variant(wanted))
 	case d.recipe.CUDA == "":
 		d.recipe.CUDA = wanted
 	default:

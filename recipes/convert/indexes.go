@@ -7,22 +7,21 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 )
 
 var (
 	torchIndex = regexp.MustCompile(`^https?://download\.pytorch\.org/whl/(?:(cu\d+|cpu|rocm[\d.]+)(?:/|/torch_stable\.html)?|torch_stable\.html|torch(?:vision|audio)?/?)?$`)
 	publicPyPI = regexp.MustCompile(`^https://pypi\.(python\.)?org/simple/?$`)
-	cudaBuild  = regexp.MustCompile(`^cu(\d+)(\d)$`)
 	notInNames = regexp.MustCompile(`[^A-Za-z0-9]+`)
 )
 
 // noteTorchBuild records the CUDA of a build such as cu118.
 func (d *draft) noteTorchBuild(at place, variant string) {
-	parts := cudaBuild.FindStringSubmatch(variant)
-	switch {
-	case parts != nil:
-		d.pip.cuda, d.pip.cudaAt = parts[1]+"."+parts[2], at
+	switch cuda := versions.CUDAOf(variant); {
+	case cuda != "":
+		d.pip.cuda, d.pip.cudaAt = cuda, at
 	case variant != "" && variant != "auto":
 		d.remark(Changed, at, "torch's "+variant+" build", "imgsmith makes CUDA images, so it takes a CUDA build")
 	}

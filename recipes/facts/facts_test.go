@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+	"github.com/imgsmith/imgsmith/internal/versions"
 )
 
 func TestEveryRowHasASourceAndVersionsAscend(t *testing.T) {

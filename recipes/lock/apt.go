@@ -7,7 +7,7 @@ import (
 
 	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/internal/progress"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+	"github.com/imgsmith/imgsmith/internal/versions"
 )
 
 // aptPackages is the recipe's apt list, and what the base lacks.

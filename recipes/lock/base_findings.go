@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes/facts"
 	"github.com/imgsmith/imgsmith/recipes/internal/solver"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // baseImage is what locking needs to know of a base. It is kept in the cache.

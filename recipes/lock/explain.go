@@ -11,8 +11,8 @@ import (
 
 	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/internal/progress"
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // buildRefused starts uv's refusal to build what is required by its address.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/internal/progress"
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/recipes/internal/solver"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // image puts the pins together. Ensure adds the tag and the settings.

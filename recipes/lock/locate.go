@@ -13,10 +13,10 @@ import (
 	"github.com/imgsmith/imgsmith/internal/cache"
 	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/internal/progress"
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/recipes/facts"
 	"github.com/imgsmith/imgsmith/recipes/internal/solver"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // Locate maps the SHA-256 of each wanted package to where its file is today, behind this site's mirrors:

@@ -2,8 +2,6 @@ package lock
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"io"
 	"os"
 	"slices"
@@ -14,8 +12,8 @@ import (
 
 	"github.com/imgsmith/imgsmith/internal/download"
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 const parallelHashes = 4
@@ -43,7 +41,7 @@ func (l *locker) pick(ctx context.Context, c compilation, r release) (recipes.Pa
 	wheels := slices.DeleteFunc(slices.Clone(r.Wheels), func(f file) bool {
 		return allowed != nil && f.Hashes.SHA256 != "" && !slices.Contains(allowed, strings.ToLower(f.Hashes.SHA256))
 	})
-	kept := find(l.kept.Packages, func(name string) bool { return name == r.Name })
+	kept := find(l.kept.Packages, named(r.Name))
 	wheel, found := c.target.best(slices.DeleteFunc(slices.Clone(wheels), func(f file) bool { return kept == nil || f.name() != kept.File }))
 	if !found {
 		wheel, found = c.target.best(wheels)
@@ -118,8 +116,7 @@ func (l *locker) measure(ctx context.Context, p *recipes.Package, location strin
 		p.Size, err = wheel.Seek(0, io.SeekEnd)
 		return err
 	}
-	hash := sha256.New()
-	p.Size, err = io.Copy(hash, wheel)
-	p.SHA256 = hex.EncodeToString(hash.Sum(nil))
+	hash, size, err := v1.SHA256(wheel)
+	p.SHA256, p.Size = hash.Hex, size
 	return err
 }

@@ -9,9 +9,9 @@ import (
 	"deps.dev/util/pypi"
 
 	"github.com/imgsmith/imgsmith/internal/cache"
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/recipes/internal/solver"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // locker makes one image's pins.

@@ -14,9 +14,9 @@ import (
 	"github.com/imgsmith/imgsmith/internal/download"
 	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/internal/progress"
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/recipes/internal/solver"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // builtInPythons has the newest build of each Python in uv 0.12.5's download-metadata.json, under the same keys,

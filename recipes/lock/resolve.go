@@ -10,9 +10,9 @@ import (
 
 	"github.com/imgsmith/imgsmith/internal/fault"
 	"github.com/imgsmith/imgsmith/internal/progress"
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/recipes/internal/solver"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // resolveBuild resolves, and steers uv to the stack's build of torch: given several, it takes the last in the alphabet.

@@ -60,7 +60,9 @@ func readSite(recipeDir string) (*site, error) {
 	for _, extra := range strings.Fields(os.Getenv("UV_INDEX") + " " + os.Getenv("UV_EXTRA_INDEX_URL")) {
 		s.extras = append(s.extras, namedIndex(extra))
 	}
-	s.findLinks = strings.FieldsFunc(os.Getenv("UV_FIND_LINKS"), func(c rune) bool { return c == ',' })
+	for link := range strings.FieldsFuncSeq(os.Getenv("UV_FIND_LINKS"), func(c rune) bool { return c == ',' }) {
+		s.findLinks = append(s.findLinks, absolute(".", link))
+	}
 	for _, path := range uvFiles(recipeDir) {
 		if err := s.addUVFile(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fault.Usage("cannot read uv's settings in %s: %w", path, err).WithFix("repair that file, or set UV_NO_CONFIG=1")
@@ -93,9 +95,18 @@ var nameAndURL = regexp.MustCompile(`^([\w.-]+)=(.*)`)
 
 func namedIndex(text string) index {
 	if parts := nameAndURL.FindStringSubmatch(text); parts != nil {
-		return index{Name: parts[1], URL: parts[2]}
+		return index{Name: parts[1], URL: anchored(".", parts[2])}
 	}
-	return index{URL: text}
+	return index{URL: anchored(".", text)}
+}
+
+// anchored makes an index that is a folder absolute, since uv would look for it beside the settings that imgsmith writes.
+func anchored(dir, address string) string {
+	path := absolute(dir, address)
+	if _, err := os.Stat(path); address == "" || err != nil {
+		return address
+	}
+	return path
 }
 
 func home(elements ...string) string {
@@ -138,6 +149,7 @@ func (s *site) addUVFile(path string) error {
 		file.Index = append(file.Index, index{URL: address})
 	}
 	for _, entry := range append(file.Index, index{URL: cmp.Or(file.Pip.IndexURL, file.IndexURL), Default: true}) {
+		entry.URL = anchored(filepath.Dir(path), entry.URL)
 		switch {
 		case entry.Explicit:
 		case !entry.Default:

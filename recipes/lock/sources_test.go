@@ -69,6 +69,23 @@ func TestDefaultIsUVsSettingThenPips(t *testing.T) {
 	}
 }
 
+func TestTheSitesSettingsMayNameARelativeFolder(t *testing.T) {
+	for variable, value := range map[string]string{"UV_FIND_LINKS": "local", "UV_CONFIG_FILE": "uv.toml"} {
+		t.Run(variable, func(t *testing.T) {
+			w := newWorld(t)
+			w.publish(w.path("local"), "lib 1.0")
+			w.write("uv.toml", "[[index]]\nurl = './local'\nformat = 'flat'")
+			t.Chdir(w.dir)
+			t.Setenv(variable, value)
+			image := w.lock(custom + "pip: lib")
+			w.want(pins(image), "lib=1.0")
+			locations, err := Locate(t.Context(), w.recipe(custom+"pip: lib"), image, image.Packages, w.options)
+			w.must(err)
+			w.want(locations[image.Packages[0].SHA256], w.path("local/"+image.Packages[0].File))
+		})
+	}
+}
+
 func TestCredentialsReachTheIndexAndNothingElse(t *testing.T) {
 	w := newWorld(t)
 	w.publish(w.wheels, "app 1.0")

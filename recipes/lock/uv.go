@@ -20,8 +20,8 @@ import (
 
 	"github.com/imgsmith/imgsmith/internal/cache"
 	"github.com/imgsmith/imgsmith/internal/child"
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // project is what uv's messages call the recipe.
@@ -118,7 +118,8 @@ func uvEnvironment(store *cache.Cache) []string {
 		name, _, _ := strings.Cut(pair, "=")
 		return slices.Contains(ownedVariables, name)
 	})
-	defaults := []string{"UV_SYSTEM_CERTS=1", "UV_NO_WRAP=1", "UV_CACHE_DIR=" + store.Use("uv")}
+	// UV_NATIVE_TLS is the name of UV_SYSTEM_CERTS before uv 0.11.
+	defaults := []string{"UV_SYSTEM_CERTS=1", "UV_NATIVE_TLS=1", "UV_NO_WRAP=1", "UV_CACHE_DIR=" + store.Use("uv")}
 	// Any Python will do, but uv would download the image's version, and retry for most of a minute where it cannot.
 	if hasPython() {
 		defaults = append(defaults, "UV_PYTHON_DOWNLOADS=never")

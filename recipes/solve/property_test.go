@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/recipes/facts"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes/solve"
 )
 

@@ -3,12 +3,8 @@ package host
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 
-	"github.com/dustin/go-humanize"
-
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/verify/report"
 )
 
@@ -129,23 +125,5 @@ func (o outcome) withFix(format string, args ...any) outcome {
 	return o
 }
 
-// older compares dotted numbers. They are not semver: a driver may be 535.54.03. An unknown version is not older.
-func older(a, b string) bool {
-	numbers := func(version string) (all []int) {
-		for part := range strings.SplitSeq(version, ".") {
-			n, _ := strconv.Atoi(part)
-			all = append(all, n)
-		}
-		return all
-	}
-	return a != "" && b != "" && slices.Compare(numbers(a), numbers(b)) < 0
-}
-
-func size(bytes int64) string { return humanize.IBytes(uint64(max(0, bytes))) }
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
+// older is false for an unknown version.
+func older(a, b string) bool { return a != "" && b != "" && versions.Compare(a, b) < 0 }

@@ -6,15 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-)
 
-// The values of CUresult that name a layer.
-const (
-	cudaOutOfMemory     = 2
-	cudaStubLibrary     = 34
-	cudaSystemNotReady  = 802
-	cudaDriverMismatch  = 803
-	cudaNoForwardCompat = 804
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
+	"github.com/imgsmith/imgsmith/verify/internal/probes"
 )
 
 const (
@@ -29,7 +23,7 @@ func judgeGPU(f *facts) outcome {
 	case len(gpus) > 0:
 		return pass("%s%s", describeGPUs(gpus), setting)
 	case f.cudaWorks():
-		return pass("CUDA sees %s%s", count(f.CUDA.Devices, "GPU"), setting)
+		return pass("CUDA sees %s%s", phrase.Count(f.CUDA.Devices, "GPU"), setting)
 	case m.Jetson:
 		return pass("an integrated GPU%s", setting)
 	case m.has(wslDevice):
@@ -45,7 +39,7 @@ func judgeGPU(f *facts) outcome {
 	case m.Slurm:
 		return fail("this Slurm job was given no GPU").withFix("ask for one, with --gpus=1 or --gres=gpu:1")
 	case len(m.Cards) > 0:
-		return pass("%s on the PCI bus%s", count(len(m.Cards), "NVIDIA GPU"), setting)
+		return pass("%s on the PCI bus%s", phrase.Count(len(m.Cards), "NVIDIA GPU"), setting)
 	}
 	return fail("no NVIDIA GPU is to be found on this machine").
 		withFix("use a machine with one, or point DOCKER_HOST at its engine; without one, build and verify take --no-gpu")
@@ -68,10 +62,7 @@ func describeGPUs(gpus []gpu) string {
 	for _, gpu := range gpus {
 		models = append(models, gpu.name)
 	}
-	if kinds := slices.Compact(slices.Clone(models)); len(kinds) == 1 && len(models) > 1 {
-		return fmt.Sprintf("%d x %s", len(models), kinds[0])
-	}
-	return strings.Join(models, ", ")
+	return phrase.Models(models)
 }
 
 var (
@@ -124,7 +115,7 @@ func judgeMissingModule(f *facts) outcome {
 
 // mismatch says whether the driver's libraries refuse the kernel module. A libcuda for forward compatibility is not the driver's.
 func (f *facts) mismatch() bool {
-	return strings.Contains(f.SMI.GPUs.Output, "Driver/library version mismatch") || f.CUDA.Code == cudaDriverMismatch && !f.CUDA.isCompat()
+	return strings.Contains(f.SMI.GPUs.Output, "Driver/library version mismatch") || f.CUDA.Code == probes.CUDADriverMismatch && !f.CUDA.isCompat()
 }
 
 func (c cudaFacts) isCompat() bool { return strings.Contains(c.Library, "/compat/") }
@@ -168,12 +159,12 @@ func judgeFabric(f *facts) outcome {
 		}
 	}
 	switch {
-	case f.CUDA.Code == cudaSystemNotReady:
+	case f.CUDA.Code == probes.CUDASystemNotReady:
 		return fail("CUDA waits for the NVSwitch fabric: %s", f.CUDA.Error).withFix("%s", fix)
 	case stuck != "" && !f.cudaWorks():
 		return fail("a GPU has not joined the NVSwitch fabric (%s)", stuck).withFix("%s", fix)
 	case registered > 0:
-		return pass("%s joined the NVSwitch fabric", count(registered, "GPU"))
+		return pass("%s joined the NVSwitch fabric", phrase.Count(registered, "GPU"))
 	case f.Machine.NVSwitches == 0 && stuck == "":
 		return notOffered("no NVSwitch is in sight")
 	case f.cudaWorks():
@@ -202,7 +193,7 @@ func judgeMIG(f *facts) outcome {
 		return warn("MIG offers %d instances, but one process cannot use them all", instances).
 			withFix("give each container one, with --gpus device=MIG-UUID from nvidia-smi -L; checks across GPUs need whole ones")
 	default:
-		return pass("MIG is on, with %s", count(instances, "instance"))
+		return pass("MIG is on, with %s", phrase.Count(instances, "instance"))
 	}
 }
 
@@ -212,19 +203,19 @@ func judgeCUDA(f *facts) outcome {
 	case slices.ContainsFunc(f.SMI.gpus(), func(g gpu) bool { return g.prohibited }):
 		return fail("a GPU's compute mode is Prohibited").withFix("run sudo nvidia-smi --compute-mode=DEFAULT")
 	case f.cudaWorks():
-		return pass("CUDA starts and sees %s", count(c.Devices, "device"))
+		return pass("CUDA starts and sees %s", phrase.Count(c.Devices, "device"))
 	case c.TimedOut:
 		return silent("CUDA", stuckDriver)
 	case !c.Asked:
 		return notOffered("not tried, for lack of a Python to call libcuda with")
-	case c.Code == cudaNoForwardCompat, c.isCompat():
+	case c.Code == probes.CUDANoForwardCompat, c.isCompat():
 		return f.ownProblem("%s is for forward compatibility, which %s with driver %s does not offer: %s", c.Library, describeGPUs(f.SMI.gpus()), f.driver(), c.Error).
 			withFix("upgrade the driver, or remove the cuda-compat package, or " + dropFolder)
-	case c.Code == cudaStubLibrary:
+	case c.Code == probes.CUDAStubLibrary:
 		return f.ownProblem("%s is a stub for linking, and is loaded in place of the driver's", c.Library).withFix(dropFolder)
 	case c.Library == "" && c.Code == 0:
 		return f.ownProblem("libcuda does not load: %s", c.Error).withFix("install the driver's compute libraries, or put their folder on LD_LIBRARY_PATH")
-	case c.Code == cudaOutOfMemory:
+	case c.Code == probes.CUDAOutOfMemory:
 		return fail("CUDA has no memory to start in: %s", c.Error).withFix("free the host's memory, and lift any ulimit -v")
 	default:
 		return fail("CUDA does not start: %s", cmp.Or(c.Error, "it sees no device")).

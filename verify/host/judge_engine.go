@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
-	"strings"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
 )
 
 const (
@@ -75,10 +75,10 @@ func judgeToolkit(f *facts) outcome {
 	case e.onWSL2() && older("554.999", f.driver()) && e.desktop() == "" && older(toolkit.Version, "1.14.4"):
 		return fail("toolkit %s does not give containers the libnvdxgdmal of Windows driver %s", toolkit.Version, f.driver()).
 			withFix("upgrade the NVIDIA Container Toolkit to 1.14.4 or later")
-	case strings.Contains(e.Trial.Error, "could not select device driver") && toolkit.Version != "":
+	case e.Trial.LacksToolkit() && toolkit.Version != "":
 		return fail("toolkit %s is installed, but the engine has not picked it up", toolkit.Version).
 			withFix("run sudo nvidia-ctk runtime configure --runtime=docker && sudo systemctl restart docker")
-	case strings.Contains(e.Trial.Error, "could not select device driver"):
+	case e.Trial.LacksToolkit():
 		return fail("the engine cannot hand out GPUs: it has no NVIDIA Container Toolkit").
 			withFix("install nvidia-container-toolkit on its machine, and run sudo nvidia-ctk runtime configure --runtime=docker && sudo systemctl restart docker")
 	case toolkit.Version == "":
@@ -121,7 +121,7 @@ func (s spec) staleness(driver string) string {
 	case s.Driver != "" && driver != "" && s.Driver != driver:
 		return fmt.Sprintf("is for driver %s, but %s is running", s.Driver, driver)
 	case len(s.Missing) > 0:
-		return fmt.Sprintf("names %s that the host lacks, such as %s", count(len(s.Missing), "file"), s.Missing[0])
+		return fmt.Sprintf("names %s that the host lacks, such as %s", phrase.Count(len(s.Missing), "file"), s.Missing[0])
 	}
 	return ""
 }

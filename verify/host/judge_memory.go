@@ -2,11 +2,13 @@ package host
 
 import (
 	"slices"
+
+	"github.com/imgsmith/imgsmith/verify/internal/phrase"
+	"github.com/imgsmith/imgsmith/verify/internal/probes"
 )
 
 const (
-	// gpuBytes is what the checks need free on a GPU, and hostBytes what importing a framework takes.
-	gpuBytes  = 3 << 30
+	// hostBytes is what importing a framework takes.
 	hostBytes = 2 << 30
 	// dockerShmBytes is the engines' default, which a few of NCCL's segments fill.
 	dockerShmBytes = 64 << 20
@@ -14,11 +16,11 @@ const (
 
 func judgeGPUMemory(f *facts) outcome {
 	gpus := f.SMI.gpus()
-	full := func(g gpu) bool { return g.freeKnown && g.free < gpuBytes }
+	full := func(g gpu) bool { return g.freeKnown && g.free < probes.NeededGPUBytes }
 	firstFull, firstRoomy := slices.IndexFunc(gpus, full), slices.IndexFunc(gpus, func(g gpu) bool { return !full(g) })
 	if firstFull >= 0 {
 		const says = "GPU %d has only %s of its %s free, and the checks need %s"
-		details := []any{firstFull, size(gpus[firstFull].free), size(gpus[firstFull].total), size(gpuBytes)}
+		details := []any{firstFull, phrase.Size(gpus[firstFull].free), phrase.Size(gpus[firstFull].total), phrase.Size(probes.NeededGPUBytes)}
 		if firstRoomy < 0 {
 			return fail(says, details...).withFix("wait for the GPU's other users, which nvidia-smi lists, or use another machine")
 		}
@@ -33,7 +35,7 @@ func judgeGPUMemory(f *facts) outcome {
 	if len(free) == 0 {
 		return notOffered("the driver does not say how much is free")
 	}
-	return pass("at least %s free on each GPU", size(slices.Min(free)))
+	return pass("at least %s free on each GPU", phrase.Size(slices.Min(free)))
 }
 
 func judgeMemory(f *facts) outcome {
@@ -41,10 +43,10 @@ func judgeMemory(f *facts) outcome {
 	case available < 0:
 		return notOffered("the kernel does not say how much is available")
 	case available < hostBytes:
-		return fail("only %s of the host's memory is available, and the checks need %s", size(available), size(hostBytes)).
+		return fail("only %s of the host's memory is available, and the checks need %s", phrase.Size(available), phrase.Size(hostBytes)).
 			withFix("end some processes, or use a larger machine")
 	default:
-		return pass("%s available", size(available))
+		return pass("%s available", phrase.Size(available))
 	}
 }
 
@@ -59,9 +61,9 @@ func judgeShm(f *facts) outcome {
 	case bytes == 0:
 		return notOffered("the size of /dev/shm is not known")
 	case bytes > dockerShmBytes:
-		return pass("%s %s", whose, size(bytes))
+		return pass("%s %s", whose, phrase.Size(bytes))
 	case f.here() || len(f.SMI.gpus()) > 1:
-		return warn("%s %s, too little for NCCL across GPUs and for data loaders", whose, size(bytes)).withFix("%s", fix)
+		return warn("%s %s, too little for NCCL across GPUs and for data loaders", whose, phrase.Size(bytes)).withFix("%s", fix)
 	}
-	return pass("%s %s", whose, size(bytes)).withFix("%s", fix)
+	return pass("%s %s", whose, phrase.Size(bytes)).withFix("%s", fix)
 }

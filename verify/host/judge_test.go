@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/imgsmith/imgsmith/internal/docker"
+	"github.com/imgsmith/imgsmith/verify/internal/probes"
 	"github.com/imgsmith/imgsmith/verify/report"
 	"github.com/imgsmith/imgsmith/verify/runner"
 )
@@ -115,6 +116,7 @@ var constructedFaults = []struct {
 	says    string // in the summary or the fix
 }{
 	{"toolkit-missing", changes{tries(refused(`could not select device driver "" with capabilities: [[gpu]]`)), func(f *facts) { f.Toolkit = toolkitFacts{} }}, hostToolkit, report.Fail, "install nvidia-container-toolkit"},
+	{"toolkit-missing only to Docker 29", changes{withSpec("570.86.15"), tries(refused("AMD CDI spec not found"))}, hostToolkit, report.Fail, "has not picked it up"},
 	{"toolkit-missing only to the engine", changes{tries(refused(`could not select device driver ""`))}, hostToolkit, report.Fail, "has not picked it up"},
 	{"cdi-spec-stale", changes{byCDI, withSpec("535.161.07", "/lib/libEGL_nvidia.so.535.161.07"), tries(refused("stat /lib/libEGL_nvidia.so.535.161.07: no such file"))}, hostCDI, report.Fail, "cdi generate --output=/etc/cdi/nvidia.yaml"},
 	{"cdi-spec-stale with the old files still there", changes{byCDI, withSpec("535.161.07")}, hostCDI, report.Fail, "is for driver 535.161.07"},
@@ -125,7 +127,7 @@ var constructedFaults = []struct {
 	{"uvm-missing", changes{cudaFails(999), tries(given(controlDevice)), func(f *facts) { f.Machine.Devices = []string{controlDevice} }}, hostUVM, report.Fail, "nvidia-modprobe"},
 	{"uvm-missing until now", changes{func(f *facts) { f.Machine.Devices, f.Machine.UVMAppeared = []string{controlDevice}, true }}, hostUVM, report.Warn, "at each boot"},
 	{"uvm-missing in containers", changes{tries(given(controlDevice)), func(f *facts) { f.Engine.UVMTrial = withheld(uvmDevice) }}, hostTrial, report.Fail, "but not /dev/nvidia-uvm"},
-	{"fabric-manager", changes{cudaFails(cudaSystemNotReady)}, hostFabric, report.Fail, "(570.86.15)"},
+	{"fabric-manager", changes{cudaFails(probes.CUDASystemNotReady)}, hostFabric, report.Fail, "(570.86.15)"},
 	{"fabric-manager by its state", changes{noPython, func(f *facts) { f.SMI.Fabric.Output = "Completed, Success\nIn Progress, [N/A]" }}, hostFabric, report.Fail, "In Progress"},
 	{"fabric-manager by its process", changes{noPython, func(f *facts) { f.Machine.NVSwitches = 6 }}, hostFabric, report.Warn, "nvidia-fabricmanager"},
 	{"mig-enumeration", changes{mig(3)}, hostMIG, report.Warn, "3 instances"},
@@ -137,7 +139,7 @@ var constructedFaults = []struct {
 	{"podman-ignores-gpus unrecognised", changes{tries(withheld(controlDevice))}, hostTrial, report.Fail, "without the GPU"},
 	{"rootless-cgroups", changes{rootless, tries(refused("bpf_prog_query(BPF_CGROUP_DEVICE) failed"))}, hostToolkit, report.Fail, "no-cgroups"},
 	{"rootless-cgroups the other way round", changes{func(f *facts) { f.Toolkit.NoCgroups = true }}, hostToolkit, report.Warn, "no-cgroups=false"},
-	{"compat-on-geforce", changes{noEngine, smiSays("535.54.03, 24564, 24000, [N/A], Default, NVIDIA GeForce RTX 4090"), cudaFails(cudaNoForwardCompat),
+	{"compat-on-geforce", changes{noEngine, smiSays("535.54.03, 24564, 24000, [N/A], Default, NVIDIA GeForce RTX 4090"), cudaFails(probes.CUDANoForwardCompat),
 		func(f *facts) { f.CUDA.Library = "/usr/local/cuda/compat/libcuda.so.570.86.10" }}, "host.cuda", report.Fail, "GeForce RTX 4090 with driver 535.54.03"},
 	{"shm-too-small", changes{smiSays(a100, a100)}, "host.shm", report.Warn, "--shm-size"},
 	{"shm-too-small in a pod", changes{noEngine, func(f *facts) { f.Machine.ShmBytes = 64 << 20 }}, "host.shm", report.Warn, "emptyDir"},
@@ -155,7 +157,7 @@ var constructedFaults = []struct {
 	{"driver-silent", changes{func(f *facts) { f.SMI.GPUs, f.CUDA = answer{TimedOut: true}, cudaFacts{TimedOut: true} }}, hostDriver, report.Skip, "--timeout"},
 	{"reboot-pending", changes{smiFails("Failed to initialize NVML: Driver/library version mismatch"), func(f *facts) { f.Machine.Module = "565.57.01" }}, hostReboot, report.Fail, "are 570.86.15, but the loaded kernel module is 565.57.01"},
 	{"cuda-broken", changes{cudaFails(999)}, "host.cuda", report.Fail, "suspend"},
-	{"cuda-broken only outside containers", changes{cudaFails(cudaStubLibrary)}, "host.cuda", report.Warn, "stub"},
+	{"cuda-broken only outside containers", changes{cudaFails(probes.CUDAStubLibrary)}, "host.cuda", report.Warn, "stub"},
 	{"gpu-full", changes{smiSays("570.86.15, 81920, 300, Disabled, Default, A100")}, "host.gpu-memory", report.Fail, "300 MiB"},
 	{"gpu-full but for another", changes{noEngine, smiSays("570.86.15, 81920, 300, Disabled, Default, A100", a100)}, "host.gpu-memory", report.Warn, "GPU 1"},
 	{"host-full", changes{func(f *facts) { f.Machine.AvailableBytes = 200 << 20 }}, "host.memory", report.Fail, "200 MiB"},

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+	"github.com/imgsmith/imgsmith/internal/versions"
 )
 
 var torchCUDA = regexp.MustCompile(`(?m)^cuda\b.*= '(\d+\.\d+)'`)

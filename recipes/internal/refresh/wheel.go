@@ -13,7 +13,7 @@ import (
 
 	"deps.dev/util/pypi"
 
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+	"github.com/imgsmith/imgsmith/internal/versions"
 )
 
 type remoteFile struct {

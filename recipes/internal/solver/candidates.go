@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes/facts"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // anyPython is what a custom base might hold, until it has been read.
@@ -130,7 +130,7 @@ func (p *problem) tensorflows() (all []*tensorflow) {
 func (p *problem) named(key versions.Range, resolved string, kind func(string) bool, newest string) []string {
 	named, ranges := []string{key.Named(), resolved}, []string{key.String()}
 	for _, r := range p.requirements {
-		if version, _ := pinned(r.Specifier); kind(r.Name) {
+		if version := pinned(r.Specifier); kind(r.Name) {
 			named, ranges = append(named, version), append(ranges, r.Specifier)
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/recipes/facts"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // CheckPackages refuses a resolution that installs without complaint but cannot work. It looks at what

@@ -3,9 +3,9 @@ package solver
 import (
 	"fmt"
 
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
 	"github.com/imgsmith/imgsmith/recipes/facts"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 func (p *problem) baseDemands() (all []demand) {

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // requirementDemands lets the packages named in pip and in requirements files constrain the stack.

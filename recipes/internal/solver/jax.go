@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // jaxForCUDA13 are the releases of JAX that have a plugin for CUDA 13.

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/imgsmith/imgsmith/internal/fault"
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // problem is a recipe as the solver sees it.
@@ -111,12 +111,13 @@ func CUDAMajorOf(name string) string {
 	return ""
 }
 
-// pinned is the version that a specifier such as ==2.1.0+cu118 names, with its build.
-func pinned(specifier string) (version, local string) {
+// pinned is the version that a specifier such as ==2.1.0+cu118 names, without its build.
+func pinned(specifier string) string {
 	if !strings.HasPrefix(specifier, "==") || strings.Contains(specifier, ",") {
-		return "", ""
+		return ""
 	}
-	return versions.Split(strings.TrimSuffix(strings.TrimLeft(specifier, "="), ".*"))
+	version, _ := versions.Split(strings.TrimSuffix(strings.TrimLeft(specifier, "="), ".*"))
+	return version
 }
 
 // baseCUDA is the CUDA of a custom base: as read, or else as its tag says.

@@ -3,7 +3,7 @@ package solver
 import (
 	"slices"
 
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
+	"github.com/imgsmith/imgsmith/internal/versions"
 )
 
 // criterion is positive when a is the better stack.

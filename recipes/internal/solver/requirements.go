@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // requirementsOf is what must be resolved beside the recipe's own requirements.

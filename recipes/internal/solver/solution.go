@@ -3,8 +3,8 @@ package solver
 import (
 	"cmp"
 
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 func (p *problem) solution(s stack, fitting []stack) *Solution {
@@ -64,8 +64,8 @@ func (p *problem) tuple(s stack) recipes.Tuple {
 	if tf := s.tensorflow; tf != nil {
 		tuple.TensorFlow = tf.Version
 		if !s.needsToolkit() {
-			tuple.NCCL, _ = pinned(tf.NCCLPin)
-			tuple.CuDNN, _ = pinned(tf.CuDNNPin)
+			tuple.NCCL = pinned(tf.NCCLPin)
+			tuple.CuDNN = pinned(tf.CuDNNPin)
 		}
 	}
 	if s.torch != nil {

@@ -3,8 +3,8 @@ package solver
 import (
 	"slices"
 
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes/facts"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // stack is one choice of every part.
@@ -172,7 +172,7 @@ func (p *problem) buildsFor(torches []*torch, cuda string) (picked []*torch) {
 		return []*torch{nil}
 	}
 	for _, t := range torches {
-		if !versions.Between(t.cuda.minor, versions.Major(cuda), cuda) {
+		if !servedBy(t.cuda.minor, cuda) {
 			continue
 		}
 		switch at := slices.IndexFunc(picked, func(other *torch) bool { return other.Version == t.Version }); {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
-	"github.com/imgsmith/imgsmith/recipes/internal/versions"
 )
 
 // ways suggests changes of one line, or failing that of as few as will do. Each is taken from a stack
