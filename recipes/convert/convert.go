@@ -102,7 +102,7 @@ func readerOf(s source) func(*draft, source) error {
 	isYAML := strings.HasSuffix(name, ".yaml") || strings.HasSuffix(name, ".yml")
 	switch {
 	case strings.HasSuffix(name, ".toml") || pyprojectTable.MatchString(s.text) && !fromLine.MatchString(s.text):
-		return limited((*draft).pyproject)
+		return (*draft).pyproject
 	case !isYAML && (dockerfileName.MatchString(name) || fromLine.MatchString(s.text)):
 		return limited((*draft).dockerfile)
 	case strings.HasPrefix(name, "cog.") || cogKey.MatchString(s.text):
@@ -118,9 +118,8 @@ func readerOf(s source) func(*draft, source) error {
 
 func limited(read func(*draft, source) error) func(*draft, source) error {
 	return func(d *draft, s source) error {
-		if len(s.text) > maxParsedBytes {
-			return fault.Usage("this file is larger than the limit of %s", usertext.Size(maxParsedBytes)).At(place{s.path, 1}.String()).
-				WithFix("move long lists and scripts into files beside it")
+		if err := s.checkParsedSize(); err != nil {
+			return err
 		}
 		return read(d, s)
 	}
@@ -128,6 +127,14 @@ func limited(read func(*draft, source) error) func(*draft, source) error {
 
 // source is a file that is being imported.
 type source struct{ path, text string }
+
+func (s source) checkParsedSize() error {
+	if len(s.text) <= maxParsedBytes {
+		return nil
+	}
+	return fault.Usage("this file is larger than the limit of %s", usertext.Size(maxParsedBytes)).At(place{s.path, 1}.String()).
+		WithFix("move long lists and scripts into files beside it")
+}
 
 // withHint adds what the parsers' own messages do not show, such as a no-break space.
 func (s source) withHint(err error) error {

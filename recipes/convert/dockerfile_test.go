@@ -106,6 +106,13 @@ func TestACondaFileThatAStepNamesHasTheSameLimit(t *testing.T) {
 	}.importing(t, "Dockerfile", Options{}).remarks(Omitted, "larger than 256 KiB")
 }
 
+func TestAProjectThatAStepNamesHasTheSameLimit(t *testing.T) {
+	files{
+		"pyproject.toml": "[project]\nname = 'app'\ndependencies = ['click']\n" + strings.Repeat("#\n", maxParsedBytes/2),
+		"Dockerfile":     "FROM ubuntu\nCOPY pyproject.toml /\nRUN uv sync --no-install-project\n",
+	}.importing(t, "Dockerfile", Options{}).remarks(Omitted, "larger than the limit of 256 KiB")
+}
+
 func TestWhatDependsOnAnEarlierStepStaysAStep(t *testing.T) {
 	files{"requirements.txt": "ours", "src/a.py": "", "Dockerfile": `FROM ubuntu
 RUN rm -rf /app && mkdir /app

@@ -46,6 +46,9 @@ type pyproject struct {
 func (p *pyproject) name() string { return cmp.Or(p.Project.Name, p.Tool.Poetry.Name) }
 
 func (d *draft) readPyproject(s source, extras []string) (*pyproject, error) {
+	if err := s.checkParsedSize(); err != nil {
+		return nil, err
+	}
 	p := &pyproject{draft: d, file: s, taken: slices.Clone(extras), served: map[string][]string{}}
 	if err := toml.Unmarshal([]byte(s.text), &p.pyprojectFile); err != nil {
 		at := place{s.path, 1}
