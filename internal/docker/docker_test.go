@@ -166,6 +166,14 @@ func TestFind(t *testing.T) {
 	expectFault(t, err, fault.ExitUsage, "not an image reference")
 }
 
+func TestWhatHasNoLayersIsNoImage(t *testing.T) {
+	server := must(rig.StartRegistry(t.Context()))
+	defer server.Close()
+	pushed := must(server.Push(t.Context(), "ml/train:withdrawn", linux()))
+	_, err := connect(t, containerdHost).Find(t.Context(), pushed)
+	expectFault(t, err, fault.ExitBuild, "has no layers")
+}
+
 func TestGPURequest(t *testing.T) {
 	all := must(GPURequest(""))
 	if all.Count != -1 || all.Driver != "" || fmt.Sprint(all.Capabilities) != "[[gpu]]" {

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/containerd/errdefs"
@@ -24,6 +25,9 @@ type Image struct {
 	Digest string
 }
 
+// The classic store refuses to pull an artifact. The containerd store takes it for an image without files.
+var errNoLayers = errors.New("has no layers, so it is not an image that can run")
+
 // Find returns the image that the engine has under a name or an ID, after pulling it if need be.
 func (e *Engine) Find(ctx context.Context, reference string) (Image, error) {
 	source, err := registry.Mirrored(reference)
@@ -43,6 +47,10 @@ func (e *Engine) Find(ctx context.Context, reference string) (Image, error) {
 		}
 		found, err = e.inspect(ctx, source.Name())
 	}
+	if errors.Is(err, errNoLayers) {
+		return Image{}, fault.Build("%s %w", reference, err).
+			WithFix("imgsmith images REPOSITORY --all says whether the tag was revoked; if it has been given to an image since, run docker pull again")
+	}
 	if errdefs.IsInvalidArgument(err) {
 		return Image{}, fault.Usage("%q is not an image reference: %w", reference, err).WithFix("write it as REGISTRY/NAME:TAG")
 	}
@@ -56,6 +64,9 @@ func (e *Engine) inspect(ctx context.Context, reference string) (Image, error) {
 	local, err := e.Client.ImageInspect(ctx, reference)
 	if err != nil {
 		return Image{}, err
+	}
+	if len(local.RootFS.Layers) == 0 {
+		return Image{}, errNoLayers
 	}
 	asked, err := name.ParseReference(reference)
 	if err != nil {
