@@ -5,8 +5,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -67,10 +65,8 @@ func TestBuildkitdFromPathServesWithoutDocker(t *testing.T) {
 	delete(p.env, "BUILDKIT_HOST")
 	p.env["DOCKER_HOST"] = "unix://" + p.dir + "/no-engine.sock"
 	p.run(0, "build", "--push", "--no-verify").says("buildkitd from PATH")
-	for _, process := range must(filepath.Glob("/proc/*/cmdline")) {
-		if command, _ := os.ReadFile(process); strings.Contains(string(command), p.env["IMGSMITH_CACHE"]) {
-			t.Errorf("still running: %q", command)
-		}
+	if left := processesNaming(p.env["IMGSMITH_CACHE"]); len(left) > 0 {
+		t.Errorf("still running: %q", left)
 	}
 
 	p.recipe("run: ['true']") // a build that has all its layers asks for no builder

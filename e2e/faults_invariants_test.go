@@ -84,10 +84,7 @@ func (f *faultTrial) downloadProblems(w *watchedRun) (problems []string) {
 // leftovers allows a killed run its containers and files until another has run to its end.
 func (f *faultTrial) leftovers(w *watchedRun) (problems []string) {
 	pid := w.command.Process.Pid
-	for deadline := time.Now().Add(30 * time.Second); len(groupMembers(pid)) > 0 && time.Now().Before(deadline); {
-		time.Sleep(20 * time.Millisecond)
-	}
-	problems = groupMembers(pid)
+	problems = lingering(func() []string { return groupMembers(pid) })
 	if w.exit() == -1 {
 		f.killed = append(f.killed, pid)
 		return problems
@@ -109,6 +106,14 @@ func (f *faultTrial) leftovers(w *watchedRun) (problems []string) {
 	return problems
 }
 
+// lingering gives processes time to end, and lists those that do not.
+func lingering(list func() []string) []string {
+	for deadline := time.Now().Add(30 * time.Second); len(list()) > 0 && time.Now().Before(deadline); {
+		time.Sleep(20 * time.Millisecond)
+	}
+	return list()
+}
+
 // groupMembers lists the live processes of a process group, which imgsmith's children inherit.
 func groupMembers(group int) (members []string) {
 	for _, path := range must(filepath.Glob("/proc/[0-9]*/stat")) {
@@ -119,6 +124,16 @@ func groupMembers(group int) (members []string) {
 		}
 	}
 	return members
+}
+
+// processesNaming lists the command lines that have a text.
+func processesNaming(text string) (commands []string) {
+	for _, path := range must(filepath.Glob("/proc/[0-9]*/cmdline")) {
+		if command, _ := os.ReadFile(path); bytes.Contains(command, []byte(text)) {
+			commands = append(commands, string(command))
+		}
+	}
+	return commands
 }
 
 func (f *faultTrial) candidates() []string {

@@ -52,20 +52,6 @@ func TestEachDaemonDiesInItsLaterStages(t *testing.T) {
 	f.losesEngine(atVerify)
 }
 
-func TestABuildkitdFromPathEndsWithAKilledBuild(t *testing.T) {
-	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGINT} {
-		f := newFaultTrial(t)
-		delete(f.env, "BUILDKIT_HOST")
-		f.env["DOCKER_HOST"], f.env["TMPDIR"] = "unix://"+f.dir+"/no-engine.sock", f.cache // short, for its socket
-		f.pinCargo(f.runStep())
-		f.stopAt(atRunStep, signal, uncheckedPush...)
-		f.expect(0, uncheckedPush...).says("buildkitd from PATH")
-		if f.expect(0, "cache", "prune", "--all"); len(must(filepath.Glob(f.cache+"/buildkit/*"))) > 0 {
-			t.Error("the daemon's state is left")
-		}
-	}
-}
-
 func TestTheDiskFillsUpUnderBuildKitsExport(t *testing.T) {
 	f := newFaultTrial(t)
 	disk := f.cacheOnSmallDisk()

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -76,6 +78,38 @@ func TestFaultADaemonDies(t *testing.T) {
 	f.losesBuilder(atBytecode)
 	f.newCargo()
 	f.losesEngine(atLoad)
+}
+
+func TestFaultABuildkitdFromPathEndsWithItsStepsAndMounts(t *testing.T) {
+	t.Parallel()
+	f := newFaultTrial(t)
+	delete(f.env, "BUILDKIT_HOST")
+	short := must(os.MkdirTemp("", "")) // for its socket
+	defer os.RemoveAll(short)
+	f.env["DOCKER_HOST"], f.env["TMPDIR"] = "unix://"+f.dir+"/no-engine.sock", short
+	f.pinCargo(strings.Replace(f.runStep(), `"]`, `; sleep 60; echo `+f.cache+`"]`, 1))
+	for blow, strike := range map[string]func(pid int) error{
+		"Ctrl-C":              func(pid int) error { return syscall.Kill(-pid, syscall.SIGINT) },
+		"a kill":              func(pid int) error { return syscall.Kill(pid, syscall.SIGKILL) },
+		"a kill of its group": func(pid int) error { return syscall.Kill(-pid, syscall.SIGKILL) },
+	} {
+		f.strike(atRunStep, func(w *watchedRun) {
+			<-w.started
+			must(0, strike(w.command.Process.Pid))
+			<-w.ended.Done()
+		}, uncheckedPush...)
+		if left := lingering(func() []string { return processesNaming(f.cache) }); len(left) > 0 {
+			t.Errorf("still running after %s: %q", blow, left)
+		}
+		if strings.Contains(string(must(os.ReadFile("/proc/self/mounts"))), f.cache) {
+			t.Errorf("a mount is left after %s", blow)
+		}
+	}
+	f.pinCargo(f.runStep())
+	f.expect(0, uncheckedPush...).says("buildkitd from PATH")
+	if f.expect(0, "cache", "prune", "--all"); len(must(filepath.Glob(f.cache+"/buildkit/*"))) > 0 {
+		t.Error("the daemon's state is left")
+	}
 }
 
 func TestFaultTwoBuildsAndAPruneShareACache(t *testing.T) {

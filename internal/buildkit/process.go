@@ -77,7 +77,7 @@ type process struct {
 func launch(logPath, binary string, arguments ...string) (process, error) {
 	ctx, terminate := context.WithCancel(context.Background())
 	p := process{terminate, make(chan struct{})}
-	command := child.Command(ctx, binary, arguments...)
+	command := child.Isolated(ctx, binary, arguments...)
 	log, err := os.Create(logPath)
 	if err == nil {
 		defer log.Close()

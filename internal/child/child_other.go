@@ -5,3 +5,6 @@ package child
 import "syscall"
 
 func dieWithParent() *syscall.SysProcAttr { return nil }
+
+// Isolated is Command: only Linux has namespaces.
+var Isolated = Command
