@@ -11,7 +11,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 
 	"github.com/imgsmith/imgsmith/internal/rig"
+	"github.com/imgsmith/imgsmith/internal/versions"
 	"github.com/imgsmith/imgsmith/recipes"
+	"github.com/imgsmith/imgsmith/recipes/facts"
 )
 
 // lockPlanned locks new.yaml against the default index, on a stand-in for the base that it plans. It returns both tags and the pins.
@@ -28,7 +30,7 @@ func lockPlanned(p *project) (planned, locked, pins string) {
 	base := must(rig.Base(p.t.Context(), rig.BaseOptions{Python: true, CUDA: cuda}))
 	// The stand-in's list of older drivers is that of CUDA 12.8, whatever it announces.
 	config := must(base.ConfigFile()).DeepCopy().Config
-	config.Env = slices.DeleteFunc(config.Env, func(pair string) bool { return strings.HasPrefix(pair, "NVIDIA_REQUIRE_CUDA=") })
+	config.Env[slices.IndexFunc(config.Env, func(pair string) bool { return strings.HasPrefix(pair, "NVIDIA_REQUIRE_CUDA=") })] = recordedGate(cuda)
 	must(registry.Push(p.t.Context(), plan.Images[0].Base, must(mutate.Config(base, config))))
 
 	p.run(0, "lock", "new.yaml")
@@ -39,6 +41,21 @@ func lockPlanned(p *project) (planned, locked, pins string) {
 	return plan.Images[0].Tag, image.Tag, pins
 }
 
+// recordedGate is the NVIDIA_REQUIRE_CUDA of a release's real bases, as the tables have it.
+func recordedGate(cuda string) string {
+	gate := "NVIDIA_REQUIRE_CUDA=cuda>=" + versions.Minor(cuda)
+	for _, image := range facts.BaseImages() {
+		if image.Complete && versions.Minor(image.CUDA) == versions.Minor(cuda) {
+			brand := map[bool]string{false: "tesla", true: "geforce"}[image.OlderOnGeForce]
+			for _, branch := range image.OlderBranches {
+				gate += " brand=" + brand + ",driver>=" + branch
+			}
+			break
+		}
+	}
+	return gate
+}
+
 // memory-profiling is left out, since its torch is on PyTorch's index only.
 func TestTemplatesLockAgainstTheDefaultIndex(t *testing.T) {
 	for _, template := range []string{"torch", "kernel-benchmarking", "multi-gpu", "tensorflow", "rtx4090", "a100-v100"} {
@@ -46,8 +63,11 @@ func TestTemplatesLockAgainstTheDefaultIndex(t *testing.T) {
 			p := newProject(t)
 			p.run(0, "init", template, "--output", "new.yaml")
 			planned, locked, _ := lockPlanned(p)
-			// The stand-in has another Python and OS than the plan expects.
+			// The stand-in has another Python and OS than the plan expects, and latest takes patches that the tables lack.
 			for part := range strings.SplitSeq(planned, "-") {
+				if version, isLatest := strings.CutPrefix(part, "tf"); isLatest {
+					part = "tf" + versions.Minor(version) + "."
+				}
 				if !strings.HasPrefix(part, "py") && !strings.HasPrefix(part, "ubuntu") && !strings.Contains(locked, part) {
 					t.Errorf("planned %s, but locked %s", planned, locked)
 				}
