@@ -152,11 +152,34 @@ func TestAProjectsIndexesInPipsStyle(t *testing.T) {
 	recipe := mustLoad(t, "project: app", "app/pyproject.toml", `project = {name = "app", dependencies = ["corp"]}
 [tool.uv]
 index-url = "https://main.example.com/simple"
-extra-index-url = ["https://extra.example.com/simple"]
+extra-index-url = ["https://extra.example.com/simple", "https://download.pytorch.org/whl/cpu"]
 find-links = ["wheels"]
-index = [{url = "https://flat.example.com/", format = "flat"}]`, ".git/HEAD", "")
-	const want = "[{ https://extra.example.com/simple []} { https://main.example.com/simple []}] [app/wheels https://flat.example.com/]"
-	if got := fmt.Sprint(recipe.Indexes, recipe.FindLinks); got != want {
+index = [
+  {url = "https://first.example.com/simple"},
+  {url = "https://flat.example.com/", format = "flat"},
+  {name = "unused", url = "https://unused.example.com/", format = "flat", explicit = true},
+]`, ".git/HEAD", "")
+	const want = "[{ https://first.example.com/simple []} { https://extra.example.com/simple []} { https://main.example.com/simple []}] " +
+		"[https://flat.example.com/ app/wheels]"
+	if got := fmt.Sprint(recipe.Indexes, recipe.FindLinks, recipe.TorchVariant); got != want {
+		t.Error(got)
+	}
+}
+
+func TestAPackageOfAFlatIndexNeedsItsHash(t *testing.T) {
+	files := []string{".git/HEAD", "", "pyproject.toml", `project = {name = "app", dependencies = ["corp"]}
+[tool.uv]
+sources.corp.index = "ours"
+index = [{name = "ours", url = "https://flat.example.com/", format = "flat", explicit = true}]`}
+	_, err := load(t, "project: .", files...)
+	wantRefusal(t, err, "corp must come from the flat index ours")
+
+	recipe := mustLoad(t, "project: .", append(files, "uv.lock", `version = 1
+package = [
+  {name = "app", source = {virtual = "."}, dependencies = [{name = "corp"}]},
+  {name = "corp", version = "1.0", source = {registry = "https://flat.example.com/"}, wheels = [{hash = "sha256:ab"}]},
+]`)...)
+	if got := fmt.Sprint(lines(recipe), recipe.FindLinks); got != "[corp -c corp==1.0 ab] [https://flat.example.com/]" {
 		t.Error(got)
 	}
 }

@@ -41,9 +41,12 @@ func (r projectReader) applyUV(first int) {
 		r.fail(r.from.where, "imgsmith does not apply tool.uv.override-dependencies: the image's check of requirements would fail").
 			fix("choose versions that fit each other; for NCCL write nccl: {version: V, override: true}")
 	}
-	r.addPipStyleIndexes()
+	r.addPipStyle("--index-url", settings.IndexURL)
 	r.addIndexes(sources)
+	r.addPipStyle("--extra-index-url", settings.ExtraURLs...) // uv searches these after its own kind
+	r.addPipStyle("--find-links", settings.FindLinks...)
 	located := r.pinFromUVLock()
+	r.refuseUntiedPackages(sources)
 	direct := r.recipe.Requirements[first:]
 	for i, requirement := range direct {
 		if located[requirement.Name] && requirement.Where == r.from.where {
@@ -80,31 +83,50 @@ func (r projectReader) sources() map[string][]uvSource {
 	return all
 }
 
-// addPipStyleIndexes reads the keys that tool.uv has from pip's options.
-func (r projectReader) addPipStyleIndexes() {
-	settings := r.file.Tool.UV
-	if settings.IndexURL != "" {
-		r.pipOption("--index-url", settings.IndexURL, r.from)
+// addPipStyle reads a key that tool.uv has from pip's options. PyTorch's CPU index is for other machines.
+func (r projectReader) addPipStyle(option string, values ...string) {
+	for _, value := range values {
+		if parts := torchIndex.FindStringSubmatch(value); value != "" && (parts == nil || parts[1] != "cpu") {
+			r.pipOption(option, value, r.from)
+		}
 	}
-	for _, address := range settings.ExtraURLs {
-		r.pipOption("--extra-index-url", address, r.from)
+}
+
+// ownedBy lists the packages that take their files from an index.
+func ownedBy(index string, sources map[string][]uvSource) (owned []string) {
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		if slices.ContainsFunc(sources[name], func(s uvSource) bool { return s.Index != "" && s.Index == index }) {
+			owned = append(owned, name)
+		}
 	}
-	for _, where := range settings.FindLinks {
-		r.pipOption("--find-links", where, r.from)
+	return owned
+}
+
+// refuseUntiedPackages keeps a public package from standing in for one of a flat index. As
+// find-links that index owns nothing, so only hashes can tie a package to it.
+func (r projectReader) refuseUntiedPackages(sources map[string][]uvSource) {
+	for _, stated := range r.file.Tool.UV.Index {
+		if stated.Format != "flat" || torchIndex.MatchString(stated.URL) {
+			continue
+		}
+		for _, name := range ownedBy(stated.Name, sources) {
+			entries := slices.DeleteFunc(slices.Clone(r.recipe.Requirements), func(other Requirement) bool { return other.Name != name })
+			if len(entries) > 0 && !slices.ContainsFunc(entries, func(entry Requirement) bool { return len(entry.SHA256) > 0 }) {
+				r.fail(r.from.where, "%s must come from the flat index %s, and no hash keeps another index from serving it", name, stated.Name).
+					fix("pin its hash in uv.lock, or name its file by path or url in tool.uv.sources")
+			}
+		}
 	}
 }
 
 func (r projectReader) addIndexes(sources map[string][]uvSource) {
 	for _, stated := range r.file.Tool.UV.Index {
+		owned := ownedBy(stated.Name, sources)
 		if stated.Format == "flat" {
-			r.pipOption("--find-links", stated.URL, r.from)
-			continue
-		}
-		var owned []string
-		for _, name := range slices.Sorted(maps.Keys(sources)) {
-			if slices.ContainsFunc(sources[name], func(s uvSource) bool { return s.Index != "" && s.Index == stated.Name }) {
-				owned = append(owned, name)
+			if owned != nil || !stated.Explicit {
+				r.addPipStyle("--find-links", stated.URL)
 			}
+			continue
 		}
 		// As in a requirements file, PyTorch's index only chooses the build. Its CPU one is for other machines.
 		if parts := torchIndex.FindStringSubmatch(stated.URL); parts != nil {
